@@ -1,0 +1,3 @@
+"""The same objects as `xebench.models`."""
+
+from xebench.models import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Drivers and simulators, which xebench finds by entry point."""

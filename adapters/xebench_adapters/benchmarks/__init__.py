@@ -1,0 +1,1 @@
+"""Other benchmarks' environments and result files."""

@@ -1,0 +1,1 @@
+"""Stand-ins that speak a device's wire protocol."""

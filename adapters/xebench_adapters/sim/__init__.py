@@ -1,0 +1,1 @@
+"""Simulators as suppliers of devices."""

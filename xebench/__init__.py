@@ -1,0 +1,22 @@
+"""Measure robot hands: run, record and score trials."""
+
+from xebench.api import read_events, run, score
+from xebench.errors import Halt, InputError, XebenchError
+from xebench.models import Action, Adapter, Event, Observation, Policy, Score
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Action",
+    "Adapter",
+    "Event",
+    "Halt",
+    "InputError",
+    "Observation",
+    "Policy",
+    "Score",
+    "XebenchError",
+    "read_events",
+    "run",
+    "score",
+]

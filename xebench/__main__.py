@@ -1,0 +1,3 @@
+from xebench.cli import main
+
+main()

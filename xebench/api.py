@@ -1,0 +1,68 @@
+"""The Python interface. Each call imports what it needs, so that `import xebench` stays quick."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xebench.errors import Interrupted
+from xebench.models import Adapter, Event, Policy, Score
+
+if TYPE_CHECKING:
+    from xebench.tasks import Task
+
+StrPath = str | os.PathLike[str]
+
+
+def run(
+    task: "str | Task",
+    policy: str | Policy = "scripted",
+    adapter: str | Adapter | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Run trials, and return `{"output": folder, "summary": results}` as `xebench run` prints it.
+
+    `options` are the command's options, such as `rig="sim-slim"` or `trials=40`. A policy or
+    adapter object runs in this process, and the adapter is closed at the end.
+    """
+    import signal
+
+    import msgspec
+
+    from xebench.files import convert, plain
+    from xebench.running.run import Given, start
+    from xebench.running.settings import Settings
+    from xebench.running.supervisor import Supervisor
+
+    given = Given(
+        None if isinstance(task, str) else task,
+        None if isinstance(adapter, str) else adapter,
+        None if isinstance(policy, str) else policy,
+    )
+    options["task"] = task if isinstance(task, str) else task.id
+    options["policy"] = policy if isinstance(policy, str) else "custom"
+    options["adapter"] = type(adapter).__name__ if given.adapter else adapter
+    settings = convert(msgspec.to_builtins(options, enc_hook=plain), Settings, "xebench.run")
+    try:
+        ledger = start(settings, Supervisor(), given=given)
+    except Interrupted as interrupted:
+        # The body is safe and the trials are stored, so the signal now does what it would have.
+        signal.raise_signal(interrupted.signal)
+        raise
+    return {"output": str(ledger.folder), "summary": msgspec.to_builtins(ledger.results)}
+
+
+def score(path: StrPath, task: "str | Task | None" = None) -> Score:
+    """The verdict of a recording. The task is read from the file unless it is a custom one."""
+    from xebench.tasks.scoring import judge_file
+
+    return judge_file(Path(path), task).score()
+
+
+def read_events(path: StrPath, topics: Iterable[str] | None = None) -> list[Event]:
+    """A recording's events in timestamp order, on all topics or the given ones."""
+    from xebench.recording.reader import Recording
+
+    wanted = None if topics is None else {topics} if isinstance(topics, str) else set(topics)
+    with Recording(Path(path)) as recording:
+        return recording.events(wanted)

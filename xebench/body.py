@@ -1,0 +1,116 @@
+"""What an adapter may add to the four published methods. Each protocol is optional."""
+
+import time
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal, Protocol, runtime_checkable
+
+import msgspec
+
+from xebench.models import Action, Event, Observation
+
+Origin = Literal["real", "emulated", "sim", "mock"]
+
+SECOND = 1_000_000_000
+MAX_TICK_NS = 5_000_000
+
+
+class Clock(Protocol):
+    """The time of a body: the wall's, or a simulator's."""
+
+    paused: bool
+    """Whether time stands still while the policy thinks."""
+    tick_ns: int
+    """The longest that the loop waits between two calls of `observe`."""
+
+    def now_ns(self) -> int:
+        """The time. A simulator that is not paused first catches up with the wall."""
+
+    def wait_until(self, deadline_ns: int) -> None:
+        """Return when `now_ns()` has reached the deadline. A simulator steps meanwhile."""
+
+
+class WallClock:
+    paused = False
+
+    def __init__(self, tick_ns: int = MAX_TICK_NS) -> None:
+        self.tick_ns = min(tick_ns, MAX_TICK_NS)
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns()
+
+    def wait_until(self, deadline_ns: int) -> None:
+        if (left := deadline_ns - self.now_ns()) > 0:
+            time.sleep(left / SECOND)
+
+
+class BodyInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """What a run records about its body."""
+
+    embodiment: str
+    origin: Origin
+    hardware: dict[str, Any] = {}
+    """Device identities, under the session file's `hardware` keys."""
+    fingerprint: str = ""
+    """Changes with the rig's settings, devices or calibration records."""
+    scene_set: str | None = None
+    details: dict[str, Any] = {}
+    """Stored as the run's `body`, which policies find in `observation.metadata`."""
+
+
+@runtime_checkable
+class Clocked(Protocol):
+    @property
+    def clock(self) -> Clock: ...
+
+
+@runtime_checkable
+class Described(Protocol):
+    @property
+    def info(self) -> BodyInfo: ...
+
+
+@runtime_checkable
+class Stoppable(Protocol):
+    """An adapter whose `execute` starts a motion and returns, and whose `observe` never blocks."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether the motion is still under way."""
+
+    def hold(self) -> None:
+        """Drop the rest of the motion and stay put."""
+
+    def stop(self) -> None:
+        """Put every actuator in its safe state."""
+
+
+@runtime_checkable
+class Reporting(Protocol):
+    def end_trial(self) -> Iterable[Event]:
+        """Events that sum up the trial, such as clock fits. They are the last in its file."""
+
+
+@runtime_checkable
+class Teleoperated(Protocol):
+    def teleop_action(self, observation: Observation) -> Action | None: ...
+
+
+class Operator:
+    """The person at the bench, as callbacks. This base class is nobody: it confirms nothing."""
+
+    def confirm(self, question: str) -> bool:
+        """Ask for a go-ahead that safety depends on."""
+        return False
+
+    def warn(self, text: str) -> None:
+        """Tell the person something that they should act on."""
+        warnings.warn(text, stacklevel=2)
+
+    def stop_requested(self) -> bool:
+        """Whether the stop key was hit since the last call. Never blocks."""
+        return False
+
+    def keystrokes(self) -> list[tuple[int, str]]:
+        """Other keys typed at the terminal since the last call, each with its arrival time."""
+        return []

@@ -1,0 +1,1 @@
+"""The procedures that measure a bench: poses, clocks and the tray."""

@@ -1,0 +1,14 @@
+"""xebench calibrate"""
+
+from xebench.cli import COMMANDS, LazyGroup
+
+command = LazyGroup(
+    "calibrate",
+    COMMANDS["calibrate"],
+    {
+        "poses": "Teach a rig's poses by jogging.",
+        "clock": "Measure sensor delays, and write the session file.",
+        "tray": "Measure the tray and the objects for the depth scorer.",
+    },
+    prefix="calibrate_",
+)

@@ -1,0 +1,70 @@
+"""A run as the person at the terminal sees it."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from xebench.cli.terminal import Terminal
+from xebench.results.record import Results
+from xebench.running.supervisor import Review
+
+COUNTDOWN_S = 3
+
+
+def tally(results: Results) -> str:
+    valid = len(results.trials) - (results.invalid_count or 0)
+    text = f"{results.success_count}/{valid} succeeded"
+    if results.invalid_count:
+        text += (
+            f", {results.invalid_count} invalid "
+            f"({results.success_count}/{len(results.trials)} over all attempts)"
+        )
+    return text
+
+
+class Overseer(Terminal):
+    def __init__(self, listen: bool) -> None:
+        super().__init__(listen)
+        self.folder: Path | None = None
+        self.results: Results | None = None
+        self._total = 0
+
+    @property
+    def _teleop(self) -> bool:
+        return self.present and self.results is not None and self.results.policy_type == "teleop"
+
+    def progress(self, folder: Path, results: Results, total: int) -> None:
+        first = self.results is None
+        self.folder, self.results, self._total = folder, results, total
+        if not self.present:
+            return
+        if first:
+            self.tell(
+                f"{results.task}: {results.policy} on {results.embodiment} ({results.origin})"
+            )
+            stop = "Space stops the robot. " if self._listen else ""
+            self.tell(f"Recording to {folder}. {stop}Ctrl-C ends the run.")
+        else:
+            trial = results.trials[-1]
+            why = f" ({trial.error})" if trial.error else ""
+            self.tell(f"Trial {len(results.trials)}/{total}: {trial.reason}{why}; {tally(results)}")
+
+    def ready(self, number: int, trial: dict[str, Any]) -> None:
+        if self._teleop:
+            thing = f" with the {trial['object_id']}" if "object_id" in trial else ""
+            self.ask(f"Trial {number}/{self._total}{thing}. Press Enter when ready.")
+            for left in range(COUNTDOWN_S, 0, -1):
+                self.tell(f"{left}...", end=" ")
+                time.sleep(1)
+            self.tell("go")
+
+    def review(self, reason: str) -> Review:
+        if not self._teleop:
+            return Review()
+        answer = self.ask(f"{reason}. Enter goes on; or type a note, or `fault REASON`:")
+        word, _, rest = answer.partition(" ")
+        if word.lower().rstrip(":") != "fault":
+            return Review(note=answer or None)
+        while not rest.strip():
+            rest = self.ask("What failed in the hardware?")
+        return Review(fault=rest.strip())

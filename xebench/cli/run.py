@@ -1,0 +1,101 @@
+"""xebench run"""
+
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from xebench.cli.output import Output, percent, with_output
+from xebench.cli.overseer import Overseer, tally
+from xebench.errors import Halt, InputError
+from xebench.files import convert
+from xebench.results.record import Results
+from xebench.running import run
+from xebench.running.settings import PolicyName, Settings
+
+
+class _Command(click.Command):
+    """Lets `--replay-topics` take several values, as the protocol has it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for arg in args:
+            if spread[-2:-1] == ["--replay-topics"] and not arg.startswith("-"):
+                spread.append("--replay-topics")
+            spread.append(arg)
+        return super().parse_args(ctx, spread)
+
+
+@click.command(cls=_Command)
+@click.option("--task", help="A name from `xebench tasks`, or module:factory.")
+@click.option("--policy", type=click.Choice(get_args(PolicyName)), help="[default: scripted]")
+@click.option("--policy-factory", metavar="MODULE:FACTORY", help="Builds a custom policy.")
+@click.option("--adapter", metavar="mock|MODULE:FACTORY", help="Your own body. [default: mock]")
+@click.option("--rig", metavar="NAME|FILE", help="A name from `xebench rigs`, or a rig file.")
+@click.option("--emulate", is_flag=True, help="Rehearse the rig against emulators.")
+@click.option("--realtime", is_flag=True, help="Keep a simulator going while the policy thinks.")
+@click.option("--seed", type=int, help="For simulated scenes. [default: a new one]")
+@click.option("--trials", type=int, help="[default: the task's full round]")
+@click.option("--max-actions", type=int, help="End a trial after this many actions.")
+@click.option("--output", metavar="DIR", help="Where the run's folder goes. [default: runs]")
+@click.option("--run-id", help="The folder's name. [default: the time and a random tag]")
+@click.option("--encoding", type=click.Choice(["protobuf", "json"]), help="[default: protobuf]")
+@click.option("--calib-id", help="Must equal the session file's calib_id.")
+@click.option("--session-metadata", metavar="FILE", help="The session file.")
+@click.option("--replay-results", metavar="FILE", help="Replay this teleop run's median trial.")
+@click.option("--replay-from", metavar="MCAP", help="Replay this trial.")
+@click.option("--replay-topics", multiple=True, metavar="TOPIC...", help="[default: hand and arm]")
+@click.option("--policy-url", metavar="URL", help="The server of a remote policy.")
+@click.option("--policy-map", metavar="NAME|FILE", help="Its observation and action layout.")
+@click.option("--llm-image", metavar="TOPIC", help="Show the LLM this camera's latest image.")
+@click.option("--operator", metavar="DRIVER", help="The teleop device. [default: terminal]")
+@click.option("--in-process", is_flag=True, help="Keep a custom policy here, for a debugger.")
+@click.option("--embodiment", help="The body's id in cohorts.")
+@click.option("--checkpoint", help="The policy's checkpoint, for the record.")
+@click.option("--policy-version", help="The policy's version, for the record.")
+@click.option("--resume", type=Path, metavar="RUN_DIR", help="Finish a run that was cut short.")
+@with_output
+def command(out: Output, /, resume: Path | None, **options: Any) -> None:
+    given = {key: v for key, v in options.items() if v is not None and v is not False and v != ()}
+    if resume and given:
+        option = next(iter(given)).replace("_", "-")
+        raise InputError(f"--resume uses the run's stored settings; drop --{option}")
+    if not resume and "task" not in given:
+        raise InputError("--task is missing; `xebench tasks` lists them")
+    # Someone else's teleop code or a debugger may read the terminal itself.
+    own_teleop = given.get("policy") == "teleop" and given.get("adapter", "mock") != "mock"
+    overseer = Overseer(listen=not own_teleop and not options["in_process"])
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(overseer)
+            if resume:
+                run.resume(resume, overseer)
+            else:
+                run.start(convert(given, Settings, "xebench run"), overseer)
+    except Halt as halt:
+        if overseer.folder is None:
+            raise
+        raise Halt(f"{halt}; go on with `xebench run --resume {overseer.folder}`") from halt
+    finally:
+        if overseer.folder and overseer.results:
+            with suppress(OSError):
+                _show(out, overseer.folder, overseer.results)
+    results = overseer.results
+    if results and results.success_rate is None:
+        last = results.trials[-1]
+        raise Halt(f"no trial was valid; the last: {last.error or last.reason}")
+
+
+def _show(out: Output, folder: Path, results: Results) -> None:
+    out.document({"output": str(folder), "summary": results})
+    reasons = Counter(trial.reason for trial in results.trials)
+    title = f"\n{tally(results)}: {percent(results.success_rate)}"
+    out.table(["Verdict", "Trials"], reasons.most_common(), title)
+    by_kind = results.success_rate_by_object | results.success_rate_by_grasp_type
+    if by_kind:
+        out.table(["Object or grasp", "Success"], [(k, percent(v)) for k, v in by_kind.items()])
+    if results.mock:
+        out.say(f"The body was not real (origin: {results.origin}).", "bold yellow")
+    out.say(f"Next: xebench report {folder}")

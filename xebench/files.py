@@ -1,0 +1,110 @@
+"""Reading the files that people type, and writing files that survive a crash."""
+
+import hashlib
+import json
+import os
+import secrets
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from xebench.errors import InputError
+
+T = TypeVar("T")
+
+MAX_DOCUMENT_BYTES = 64 << 20
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise InputError(f"{path} is over {MAX_DOCUMENT_BYTES >> 20} MiB; check the path")
+        with path.open("rb") as file:
+            return file.read(path.stat().st_size or MAX_DOCUMENT_BYTES)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    try:
+        return convert(json.loads(read_bytes(path)), kind, str(path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}; correct the file") from None
+
+
+def read_toml(path: Path, kind: type[T]) -> T:
+    try:
+        return convert(tomllib.loads(read_text(path)), kind, str(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}; correct the file") from None
+
+
+def convert(value: object, kind: type[T], where: str) -> T:
+    """Check parsed data against a type. The error names `where` and the key."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{where}: {str(error).replace('`$.', '`')}; correct it") from None
+
+
+def check_version(where: object, found: int, known: int) -> None:
+    if found > known:
+        raise InputError(f"{where} has format {found}, newer than {known}; upgrade xebench")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a scratch path that becomes `path`, whole and synced, if the block succeeds."""
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    try:
+        yield scratch
+        sync(scratch)
+        scratch.replace(path)
+        sync(path.parent)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def json_bytes(value: Any) -> bytes:
+    """An indented JSON document, in which a number that is not finite is null."""
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=plain), indent=2) + b"\n"
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(json_bytes(value))
+
+
+def plain(value: Any) -> Any:
+    """The JSON form of a numpy value or a path."""
+    if isinstance(value, Path):
+        return str(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

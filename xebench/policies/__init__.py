@@ -1,0 +1,60 @@
+"""The built-in policies, and what any policy may add to the two published methods."""
+
+from collections.abc import Collection
+from typing import Protocol, runtime_checkable
+from urllib.parse import urlsplit
+
+import msgspec
+
+from xebench.models import Policy
+from xebench.results.record import PolicyConfig, PolicyType
+
+
+@runtime_checkable
+class Selective(Protocol):
+    @property
+    def observed_topics(self) -> Collection[str]:
+        """The only topics that the policy needs in `observation.events`."""
+
+
+@runtime_checkable
+class Closing(Protocol):
+    def close(self) -> None:
+        """Called once, when the run ends."""
+
+
+class PolicyInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """What a run records about its policy."""
+
+    name: str
+    type: PolicyType = "other"
+    config: PolicyConfig = msgspec.field(default_factory=PolicyConfig)
+    checkpoint: str | None = None
+    topics: frozenset[str] | None = None
+
+
+def policy_info(policy: Policy, kind: PolicyType = "other") -> PolicyInfo:
+    """The protocol has a policy name its model in the attributes read here."""
+
+    def text(name: str) -> str | None:
+        value = getattr(policy, name, None)
+        return value if isinstance(value, str) else None
+
+    if not all(callable(getattr(policy, method, None)) for method in ("reset", "act")):
+        raise TypeError(f"a {type(policy).__name__} is no policy: it needs `reset` and `act`")
+    endpoint = text("base_url")
+    return PolicyInfo(
+        name=text("name") or type(policy).__name__,
+        type=kind,
+        config=PolicyConfig(
+            text("model"), endpoint and public_url(endpoint), text("reasoning_effort")
+        ),
+        checkpoint=text("checkpoint"),
+        topics=frozenset(policy.observed_topics) if isinstance(policy, Selective) else None,
+    )
+
+
+def public_url(url: str) -> str:
+    """A URL without the parts that carry credentials."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()

@@ -1,0 +1,184 @@
+"""An event's data as bytes, in protobuf or in the published JSON form, and back."""
+
+import base64
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+
+from xebench.files import plain
+from xebench.recording import events_pb2, wire
+
+Data = dict[str, Any]
+
+
+class Schema(NamedTuple):
+    name: str
+    encoding: str
+    data: bytes
+
+
+_encode = msgspec.json.Encoder(enc_hook=plain).encode
+_decode = msgspec.json.Decoder().decode
+
+
+def to_json(value: Any) -> bytes:
+    text = _encode(value)
+    if b"null" in text:
+        # msgspec writes NaN and the infinities as null. Published recordings spell them out.
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=plain, str_keys=True)).encode()
+    return text
+
+
+def from_json(text: bytes | str) -> Any:
+    try:
+        return _decode(text)
+    except msgspec.DecodeError:
+        return json.loads(text)  # reads NaN and the infinities
+
+
+class Codec:
+    name: str
+    message_encoding: str
+    is_image = False
+
+    def schema(self) -> Schema:
+        raise NotImplementedError
+
+    def encode(self, topic: str, timestamp_ns: int, data: Data) -> bytes:
+        raise NotImplementedError
+
+    def decode(self, payload: bytes) -> Data:
+        raise NotImplementedError
+
+    def peek(self, payload: bytes, keys: Sequence[str]) -> Data:
+        """Like `decode`, but free to leave out all other keys."""
+        return self.decode(payload)
+
+
+class JsonCodec(Codec):
+    name = "json"
+    message_encoding = "json"
+
+    def schema(self) -> Schema:
+        types = {"topic": "string", "timestamp_ns": "integer", "data": "object"}
+        properties = {key: {"type": kind} for key, kind in types.items()}
+        schema = {"type": "object", "properties": properties, "required": list(types)}
+        return Schema("dexbench.Event", "jsonschema", _encode(schema))
+
+    def encode(self, topic: str, timestamp_ns: int, data: Data) -> bytes:
+        return to_json({"topic": topic, "timestamp_ns": timestamp_ns, "data": data})
+
+    def decode(self, payload: bytes) -> Data:
+        data = from_json(payload)["data"]
+        if type(data) is not dict:
+            raise ValueError("`data` is not an object")
+        return data
+
+
+class JsonImageCodec(JsonCodec):
+    """The published form, with the image's bytes in base64."""
+
+    name = "json-image"
+    is_image = True
+
+    def decode(self, payload: bytes) -> Data:
+        data = super().decode(payload)
+        return data | {"data": base64.b64decode(data["data"])}
+
+
+class ProtobufCodec(Codec):
+    message_encoding = "protobuf"
+
+    def __init__(self, message: Any) -> None:
+        fields = dict(message.DESCRIPTOR.fields_by_name)
+        self.name = message.DESCRIPTOR.full_name
+        self._parse = message.FromString
+        self._extra = fields.pop("extra").number
+        self._encoders = {name: wire.field_encoder(field) for name, field in fields.items()}
+        self._lists = {name for name, field in fields.items() if not field.has_presence}
+
+    def schema(self) -> Schema:
+        descriptors = FileDescriptorSet()
+        events_pb2.DESCRIPTOR.CopyToProto(descriptors.file.add())
+        return Schema(self.name, "protobuf", descriptors.SerializeToString())
+
+    def encode(self, topic: str, timestamp_ns: int, data: Data) -> bytes:
+        encoders = self._encoders
+        parts = []
+        extra = None
+        for key, value in data.items():
+            if key in encoders and (part := encoders[key](value)):
+                parts.append(part)
+            elif extra is None:
+                extra = {key: value}
+            else:
+                extra[key] = value
+        if extra:
+            text = to_json(extra)
+            parts += (wire.prefix(self._extra, len(text)), text)
+        return b"".join(parts)
+
+    def decode(self, payload: bytes) -> Data:
+        lists = self._lists
+        data = {
+            field.name: value[:] if field.name in lists else value
+            for field, value in self._parse(payload).ListFields()
+        }
+        if "extra" in data:
+            data.update(from_json(data.pop("extra")))
+        return data
+
+    def peek(self, payload: bytes, keys: Sequence[str]) -> Data:
+        message = self._parse(payload)
+        data: Data = from_json(extra) if (extra := message.extra) else {}
+        for key in keys:
+            if key in self._lists:
+                if items := getattr(message, key):
+                    data[key] = items[:]
+            elif key in self._encoders and message.HasField(key):
+                data[key] = getattr(message, key)
+        return data
+
+
+class ImageCodec(ProtobufCodec):
+    is_image = True
+
+    def __init__(self, message: Any) -> None:
+        super().__init__(message)
+        self._class_name = message.DESCRIPTOR.name
+        self.name = f"foxglove.{self._class_name}"
+
+    def schema(self) -> Schema:
+        from foxglove import messages
+
+        schema = getattr(messages, self._class_name).get_schema()
+        return Schema(schema.name, schema.encoding, schema.data)
+
+    def encode(self, topic: str, timestamp_ns: int, data: Data) -> bytes:
+        return wire.timestamp(1, timestamp_ns) + super().encode(topic, timestamp_ns, data)
+
+
+JSON, JSON_IMAGE = JsonCodec(), JsonImageCodec()
+OTHER = ProtobufCodec(events_pb2.Other)
+COMPRESSED_IMAGE = ImageCodec(events_pb2.CompressedImage)
+RAW_IMAGE = ImageCodec(events_pb2.RawImage)
+_STATE = ProtobufCodec(events_pb2.JointState)
+_COMMAND = ProtobufCodec(events_pb2.JointCommand)
+
+BY_TOPIC: dict[str, Codec] = {
+    "/hand/state": _STATE,
+    "/arm/state": _STATE,
+    "/hand/command": _COMMAND,
+    "/arm/command": _COMMAND,
+    "/hand/tactile": ProtobufCodec(events_pb2.Tactile),
+    "/keyboard/events": ProtobufCodec(events_pb2.KeyEvent),
+    "/midi/events": ProtobufCodec(events_pb2.MidiEvent),
+    "/scorer/tray_state": ProtobufCodec(events_pb2.TrayState),
+}
+BY_NAME = {
+    codec.name: codec
+    for codec in (JSON, JSON_IMAGE, OTHER, COMPRESSED_IMAGE, RAW_IMAGE, *BY_TOPIC.values())
+}

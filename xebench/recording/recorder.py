@@ -1,0 +1,114 @@
+"""Streams a trial to disk from a thread, so that the loop never waits on the disk."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from xebench.errors import Halt, describe
+from xebench.files import replacing, sync
+from xebench.recording.message import Message
+from xebench.recording.writer import Writer
+
+FLUSH_S = 0.15
+MAX_BACKLOG_BYTES = 256 << 20
+"""Past this much unwritten data, other topics are dropped. Evidence is, past twice as much."""
+
+_WAKE_BYTES = 8 << 20
+_OVERHEAD_BYTES = 128
+
+
+class Recorder:
+    """Records to a new file. `evidence` names the topics that the verdict depends on."""
+
+    def __init__(
+        self, path: Path, metadata: Mapping[str, Any], evidence: Collection[str] = ()
+    ) -> None:
+        self.path = path
+        self.dropped: Counter[str] = Counter()
+        self._evidence = evidence
+        self._waiting: list[Message] = []
+        self._taken_bytes = self._written_bytes = 0
+        self._error: Exception | None = None
+        self._closing = False
+        self._wake = threading.Event()
+        try:
+            self._file = path.open("xb")
+        except OSError as error:
+            raise self._halt(error) from None
+        self._thread = threading.Thread(target=self._stream, args=(dict(metadata),), daemon=True)
+        self._thread.start()
+
+    def add(self, message: Message) -> bool:
+        """Queue a message; False if it had to be dropped."""
+        backlog = self._taken_bytes - self._written_bytes
+        if backlog > _WAKE_BYTES:
+            if not self._wake.is_set():
+                self._wake.set()
+            if backlog > MAX_BACKLOG_BYTES and self._must_drop(message, backlog):
+                self.dropped[message.topic] += 1
+                return False
+        self._waiting.append(message)
+        self._taken_bytes += len(message.payload) + _OVERHEAD_BYTES
+        return True
+
+    def _must_drop(self, message: Message, backlog: int) -> bool:
+        if message.topic not in self._evidence:
+            return True
+        return backlog > 2 * MAX_BACKLOG_BYTES and not message.topic.startswith("/dexbench/")
+
+    def check(self) -> None:
+        if self._error:
+            raise self._halt(self._error)
+
+    def close(self) -> None:
+        """Finish and sync the file."""
+        self._closing = True
+        self._wake.set()
+        self._thread.join()
+        self.check()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _stream(self, metadata: dict[str, Any]) -> None:
+        try:
+            with self._file as file:
+                writer = Writer(file, metadata)
+                while True:
+                    self._wake.clear()
+                    last, taken = self._closing, self._taken_bytes
+                    batch = self._waiting[:]
+                    del self._waiting[: len(batch)]
+                    writer.write(batch)
+                    file.flush()
+                    self._written_bytes = taken
+                    del batch
+                    if last:
+                        break
+                    self._wake.wait(FLUSH_S)
+                writer.finish()
+                file.flush()
+                os.fsync(file.fileno())
+            sync(self.path.parent)
+        except Exception as error:
+            self._error = error
+
+    def _halt(self, error: Exception) -> Halt:
+        return Halt(f"cannot write {self.path}: {describe(error)}")
+
+
+def write_recording(path: Path, metadata: Mapping[str, Any], messages: Iterable[Message]) -> None:
+    """Write a whole file at once. It appears only when it is complete."""
+    rest = iter(messages)
+    with replacing(path) as scratch, scratch.open("xb") as file:
+        writer = Writer(file, metadata)
+        while batch := list(islice(rest, 500)):
+            writer.write(batch)
+        writer.finish()

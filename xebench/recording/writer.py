@@ -1,0 +1,176 @@
+"""The MCAP container of a trial.
+
+Stock writers put all topics in the same chunks. Here each stream has chunks of its own, so that
+scoring decompresses only what it needs.
+"""
+
+import struct
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, BinaryIO
+
+import lz4.frame
+from mcap import records
+from mcap.data_stream import RecordBuilder
+from mcap.opcode import Opcode
+
+from xebench.recording import codecs
+from xebench.recording.message import Message
+
+MAGIC = b"\x89MCAP0\r\n"
+PROFILE = "dexbench"
+RUN_RECORD = "dexbench.run"
+FORMAT = 1
+FORMAT_FIELD = "recording_format"
+CODEC_KEY = "xebench.codec"
+MAX_CHANNELS = 10_000
+
+_CHUNK_BYTES = 4 << 20
+_SPARSE = ("/dexbench/", "/keyboard/", "/midi/", "/scorer/", "/hand/command")
+_BULKY_MARKERS = ("/dexbench/actions", "/dexbench/policy_trace")
+_message_head = struct.Struct("<BQHIQQ").pack
+_MESSAGE_HEAD_BYTES = 31
+
+_Numbered = tuple[int, int, Message]
+"""A channel id, a place in the order of arrival, and the message."""
+
+
+def _serialise(*items: records.McapRecord) -> bytes:
+    builder = RecordBuilder()
+    for item in items:
+        item.write(builder)
+    return bytes(builder.end())
+
+
+class Writer:
+    """Writes to a stream that the caller opens, flushes and closes."""
+
+    def __init__(self, stream: BinaryIO, metadata: Mapping[str, Any]) -> None:
+        self._stream = stream
+        self._offset = 0
+        self._schemas: dict[codecs.Schema, records.Schema] = {}
+        self._channels: list[records.Channel] = []
+        self._routes: dict[tuple[str, str], tuple[int, str]] = {}
+        self._chunks: list[bytes] = []
+        self._counts: Counter[int] = Counter()
+        self._span = (2**63, 0)
+        self._arrived = 0
+        self._put(MAGIC, _serialise(records.Header(profile=PROFILE, library="xebench")))
+        fields = {**metadata, FORMAT_FIELD: FORMAT}
+        texts = {key: codecs.to_json(value).decode() for key, value in fields.items()}
+        record = _serialise(records.Metadata(name=RUN_RECORD, metadata=texts))
+        self._metadata = records.MetadataIndex(self._offset, len(record), RUN_RECORD)
+        self._put(record)
+
+    def write(self, messages: Iterable[Message]) -> None:
+        """Write a batch as whole chunks."""
+        groups: defaultdict[str, list[_Numbered]] = defaultdict(list)
+        routes, arrived = self._routes, self._arrived
+        for message in messages:
+            channel, group = routes.get((message.topic, message.codec)) or self._add(message)
+            arrived += 1
+            groups[group].append((channel, arrived, message))
+        self._arrived = arrived
+        # The sparse group, named "", goes last. A cut file then never shows a deciding event
+        # without the streams that it is judged against.
+        for group in sorted(groups, reverse=True):
+            rest = iter(groups[group])
+            while self._chunk(rest):
+                pass
+
+    def _add(self, message: Message) -> tuple[int, str]:
+        if len(self._channels) >= MAX_CHANNELS:
+            raise ValueError(f"a trial has at most {MAX_CHANNELS} topics")
+        codec, topic = codecs.BY_NAME[message.codec], message.topic
+        if (schema := codec.schema()) not in self._schemas:
+            self._schemas[schema] = records.Schema(
+                len(self._schemas) + 1, schema.data, schema.encoding, schema.name
+            )
+            self._put(_serialise(self._schemas[schema]))
+        channel = records.Channel(
+            id=len(self._channels) + 1,
+            topic=topic,
+            message_encoding=codec.message_encoding,
+            metadata={CODEC_KEY: codec.name} if codec is codecs.JSON_IMAGE else {},
+            schema_id=self._schemas[schema].id,
+        )
+        self._channels.append(channel)
+        self._put(_serialise(channel))
+        sparse = topic.startswith(_SPARSE) and topic not in _BULKY_MARKERS and not codec.is_image
+        self._routes[topic, message.codec] = route = (channel.id, "" if sparse else topic)
+        return route
+
+    def _chunk(self, numbered: Iterable[_Numbered]) -> bool:
+        """Write one chunk from the front of an iterator; True if it was filled."""
+        parts: list[bytes] = []
+        entries: defaultdict[int, list[int]] = defaultdict(list)
+        size = 0
+        for channel, place, message in numbered:
+            stamp, payload = message.timestamp_ns, message.payload
+            length = len(payload)
+            parts += (_message_head(5, length + 22, channel, place, stamp, stamp), payload)
+            entries[channel] += (stamp, size)
+            size += length + _MESSAGE_HEAD_BYTES
+            if size >= _CHUNK_BYTES:
+                break
+        if parts:
+            self._put_chunk(b"".join(parts), entries, message.codec != codecs.COMPRESSED_IMAGE.name)
+        return size >= _CHUNK_BYTES
+
+    def _put_chunk(self, body: bytes, entries: dict[int, list[int]], compress: bool) -> None:
+        first = min(min(pairs[::2]) for pairs in entries.values())
+        last = max(max(pairs[::2]) for pairs in entries.values())
+        self._span = min(self._span[0], first), max(self._span[1], last)
+        name, data = (b"lz4", lz4.frame.compress(body)) if compress else (b"", body)
+        compression = struct.pack("<I", len(name)) + name
+        head = struct.pack("<QQQI", first, last, len(body), zlib.crc32(body))
+        head += compression + struct.pack("<Q", len(data))
+        start = self._offset
+        self._put(struct.pack("<BQ", Opcode.CHUNK, len(head) + len(data)), head, data)
+        end = self._offset
+        offsets = b""
+        for channel, pairs in entries.items():
+            offsets += struct.pack("<HQ", channel, self._offset)
+            size = 8 * len(pairs)
+            layout = f"<BQHI{len(pairs)}Q"
+            self._put(struct.pack(layout, Opcode.MESSAGE_INDEX, size + 6, channel, size, *pairs))
+            self._counts[channel] += len(pairs) // 2
+        index = struct.pack("<QQQQI", first, last, start, end - start, len(offsets)) + offsets
+        index += struct.pack("<Q", self._offset - end) + compression
+        index += struct.pack("<QQ", len(data), len(body))
+        self._chunks.append(struct.pack("<BQ", Opcode.CHUNK_INDEX, len(index)) + index)
+
+    def finish(self) -> None:
+        """Write the summary and footer, which mark the file as whole."""
+        self._put(_serialise(records.DataEnd(0)))
+        statistics = records.Statistics(
+            attachment_count=0,
+            channel_count=len(self._channels),
+            channel_message_counts=self._counts,
+            chunk_count=len(self._chunks),
+            message_count=self._arrived,
+            message_end_time=self._span[1],
+            message_start_time=min(self._span),
+            metadata_count=1,
+            schema_count=len(self._schemas),
+        )
+        sections: Sequence[tuple[Opcode, bytes]] = (
+            (Opcode.SCHEMA, _serialise(*self._schemas.values())),
+            (Opcode.CHANNEL, _serialise(*self._channels)),
+            (Opcode.STATISTICS, _serialise(statistics)),
+            (Opcode.CHUNK_INDEX, b"".join(self._chunks)),
+            (Opcode.METADATA_INDEX, _serialise(self._metadata)),
+        )
+        summary, offsets = b"", []
+        for opcode, section in sections:
+            offsets.append(records.SummaryOffset(opcode, self._offset + len(summary), len(section)))
+            summary += section
+        footer = struct.pack("<BQQQ", Opcode.FOOTER, 20, self._offset, self._offset + len(summary))
+        summary += _serialise(*offsets) + footer
+        self._put(summary, struct.pack("<I", zlib.crc32(summary)), MAGIC)
+
+    def _put(self, *parts: bytes) -> None:
+        for part in parts:
+            self._stream.write(part)
+            self._offset += len(part)

@@ -1,0 +1,1 @@
+"""Summaries, statistics and what gets published."""

@@ -1,0 +1,125 @@
+"""results.json. A file from the published tool has no `format` and loads all the same."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from xebench.body import Origin
+from xebench.errors import InputError
+from xebench.files import check_version, convert, read_json, write_json
+
+FORMAT = 1
+FILE_NAME = "results.json"
+NO_CALIBRATION = "not-provided"
+
+PolicyType = Literal["llm", "learned", "scripted", "teleop", "replay", "other"]
+
+
+class PolicyConfig(msgspec.Struct, frozen=True):
+    model: str | None = None
+    endpoint: str | None = None
+    reasoning_effort: str | None = None
+
+
+class TrialResult(msgspec.Struct, kw_only=True):
+    trial_id: str = ""
+    mcap: str | None = None
+    """A file name in the run's folder."""
+    object_id: str | None = None
+    grasp_type: str | None = None
+    success: bool
+    reason: str = ""
+    metrics: dict[str, Any] = {}
+    invalid: bool = False
+    sha256: str | None = None
+    seed: int | None = None
+    """What a simulator laid out its scene from."""
+    end_cause: str | None = None
+    stopped: bool = False
+    """Whether it ended in a stop that a person had to clear."""
+    error: str | None = None
+    note: str | None = None
+    timing: dict[str, dict[str, int | float]] = {}
+    """`policy_ms` and `lateness_ms`, each with `count`, `p50`, `p99` and `worst`."""
+
+
+class RunFields(msgspec.Struct, kw_only=True):
+    """What is fixed before the first trial. Every recording carries a copy."""
+
+    format: int | None = None
+    run_id: str
+    task: str
+    policy: str
+    adapter: str = ""
+    run_type: str = "benchmark"
+    calib_id: str | None = NO_CALIBRATION
+    session_metadata: dict[str, Any] = {}
+    mock: bool
+    created_utc: str = ""
+    max_actions: int | None = None
+    policy_config: PolicyConfig = msgspec.field(default_factory=PolicyConfig)
+    replay_source_trial_id: str | None = None
+    replay_source_mcap: str | None = None
+    protocol_version: str | None = None
+    limit_s: float | None = None
+    embodiment: str | None = None
+    origin: Origin | None = None
+    paused: bool = False
+    """Whether the body's clock stood still while the policy thought."""
+    scene_set: str | None = None
+    policy_type: PolicyType | None = None
+    checkpoint: str | None = None
+    policy_version: str | None = None
+    verdict_source: str | None = None
+    """Who judged the trials, where it was not xebench."""
+    body: dict[str, Any] = {}
+    body_fingerprint: str = ""
+    xebench_version: str | None = None
+
+
+class Results(RunFields, kw_only=True):
+    task_description: str = ""
+    protocol_trials: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    trials_per_object: int | None = None
+    trial_count: int | None = None
+    protocol_complete: bool | None = None
+    invalid_count: int | None = None
+    success_count: int | None = None
+    success_rate: float | None = None
+    """Over valid trials."""
+    success_rate_all_attempts: float | None = None
+    mean_completion_time_s: float | None = None
+    sync_metrics: dict[str, dict[str, int | float]] = {}
+    success_rate_by_object: dict[str, float | None] = {}
+    success_rate_by_grasp_type: dict[str, float | None] = {}
+    piano_velocity_by_finger: dict[str, Any] | None = None
+    settings: dict[str, Any] | None = None
+    """What `--resume` goes on with."""
+    trials: list[TrialResult]
+
+
+def results_path(path: Path) -> Path:
+    """The results file that a run folder, or the file itself, means."""
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def read_results(path: Path) -> Results:
+    path = results_path(path)
+    document = read_json(path, dict[str, Any])
+    check_version(path, convert(document.get("format") or 0, int, f"{path}: format"), FORMAT)
+    return convert(document, Results, str(path))
+
+
+def write_results(folder: Path, results: Results) -> None:
+    write_json(folder / FILE_NAME, results)
+
+
+def recording_path(folder: Path, trial: TrialResult) -> Path:
+    """A trial's recording, which is never outside its run's folder."""
+    name = trial.mcap or ""
+    if not name or "\0" in name:
+        raise InputError(f"{trial.trial_id} in {folder} names no recording")
+    if not (folder / name).resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{trial.trial_id} names {name!r}, outside {folder}; move it in")
+    return folder / name

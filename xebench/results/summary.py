@@ -1,0 +1,105 @@
+"""A run's figures, all of which follow from its trials."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from xebench.files import convert, sha256
+from xebench.recording.reader import Recording
+from xebench.results.record import Results, TrialResult
+from xebench.results.session import parse_session, sync_metrics
+from xebench.tasks import Task, piano
+from xebench.tasks.scorer import END, STOPS
+from xebench.tasks.scoring import judge
+
+_FINGER_NOTES = dict(zip(("index_C4", "middle_D4", "ring_E4"), piano.NOTES, strict=True))
+
+
+def trial_result(path: Path, task: Task) -> TrialResult:
+    """A trial's entry in results.json, from its finished file alone."""
+    with Recording(path) as recording:
+        scorer = judge(recording, task)
+        run = recording.run
+    fields = {key: run.get(key) for key in ("object_id", "grasp_type", "seed")}
+    score = scorer.score()
+    fields |= {
+        "trial_id": run.get("trial_id", path.stem),
+        "mcap": path.name,
+        "sha256": sha256(path),
+        "success": score.success,
+        "reason": score.reason,
+        "metrics": score.metrics,
+        "invalid": score.invalid,
+        "end_cause": scorer.end_cause,
+        "stopped": scorer.ending.get("stopped") or scorer.failure_cause in STOPS,
+        "error": scorer.error,
+        "note": scorer.ending.get("note"),
+        "timing": scorer.ending.get("timing", {}),
+    }
+    return convert(fields, TrialResult, f"{path}: {END}")
+
+
+def success_rate(trials: Sequence[TrialResult]) -> float | None:
+    return sum(trial.success for trial in trials) / len(trials) if trials else None
+
+
+def summarised(results: Results, task: Task) -> Results:
+    trials = results.trials
+    valid = [trial for trial in trials if not trial.invalid]
+    successes = sum(trial.success for trial in valid)
+    times = [t for trial in valid if (t := trial.metrics.get("completion_time_s")) is not None]
+    return msgspec.structs.replace(
+        results,
+        task_description=task.description,
+        protocol_trials=task.round_trials,
+        trials_per_object=task.round_trials // len(task.objects) if task.objects else None,
+        trial_count=len(trials),
+        protocol_complete=len(trials) >= task.round_trials,
+        invalid_count=len(trials) - len(valid),
+        success_count=successes,
+        success_rate=success_rate(valid),
+        success_rate_all_attempts=successes / len(trials) if trials else None,
+        mean_completion_time_s=statistics.fmean(times) if times else None,
+        sync_metrics=sync_metrics(parse_session(results.session_metadata)),
+        success_rate_by_object={
+            name: success_rate([trial for trial in valid if trial.object_id == name])
+            for name in task.objects
+        },
+        success_rate_by_grasp_type={
+            name: success_rate([trial for trial in valid if trial.grasp_type == name])
+            for name in task.objects.values()
+        },
+        piano_velocity_by_finger=velocity_summary(valid) if task is piano.TASK else None,
+    )
+
+
+def played_notes(trials: Sequence[TrialResult]) -> list[tuple[int, float]]:
+    """Every note whose velocity is known, with that velocity."""
+    return [
+        (note, velocity)
+        for trial in trials
+        for note, velocity in zip(
+            trial.metrics.get("notes", ()), trial.metrics.get("velocities", ()), strict=False
+        )
+        if velocity is not None
+    ]
+
+
+def velocity_summary(trials: Sequence[TrialResult]) -> dict[str, Any]:
+    played = played_notes(trials)
+    by_finger = {}
+    for name, wanted in _FINGER_NOTES.items():
+        velocities = [velocity for note, velocity in played if note == wanted]
+        by_finger[name] = {
+            "count": len(velocities),
+            "mean": statistics.fmean(velocities) if velocities else None,
+            "stddev": statistics.pstdev(velocities) if velocities else None,
+        }
+    return {
+        "note_count": len(played),
+        "velocity_50_90_hit_rate": piano.medium_share([velocity for _, velocity in played]),
+        "by_finger": by_finger,
+    }

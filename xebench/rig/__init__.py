@@ -1,0 +1,1 @@
+"""A bench of devices behind one adapter."""

@@ -1,0 +1,209 @@
+"""The adapter for every rig file, whether its devices are real, emulated or simulated."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from xebench.body import SECOND, BodyInfo, Clock
+from xebench.errors import DeviceFault, Halt, InputError
+from xebench.models import Action, Event
+from xebench.rig.assembly import Assembly
+from xebench.rig.devices import Posed, Vector
+from xebench.rig.motions import Motions
+from xebench.rig.poses import Poses, load_poses
+from xebench.rig.track import Leg, Track
+from xebench.tasks import Task
+
+HOMING_SHARE = 0.2
+"""The share of the speed limits at which the body goes home."""
+HOME_WITHIN = {"hand": 0.15, "arm": 0.03}
+"""rad"""
+READY_WITHIN_S = 5.0
+
+
+class Rig:
+    """Drives a connected assembly through trials of one task."""
+
+    def __init__(self, assembly: Assembly, task: Task) -> None:
+        self.assembly = assembly
+        self.name = assembly.path.stem
+        self.clock: Clock = assembly.clock
+        self._task = task
+        self._tracks = assembly.tracks
+        self._operator = assembly.bench.operator
+        self.poses = self._find_poses()
+        self._homes = self._find_homes()
+        self._motions = Motions(self.poses, self._tracks)
+        self._blocked = False
+        self._paused_until_ns = 0
+
+    def _find_poses(self) -> Poses:
+        poses = Poses()
+        for track in self._tracks.values():
+            actuator = track.gate.actuator
+            if isinstance(actuator, Posed) and actuator.info.origin != "real":
+                poses = poses.updated(actuator.poses())
+        taught = load_poses(self.assembly.bench.record("poses"), self.assembly.actuators)
+        return poses.updated(taught)
+
+    def _find_homes(self) -> dict[str, Vector]:
+        """Check that the rig can do the task, and return where each actuator starts."""
+        task, poses, path = self._task, self.poses, self.assembly.path
+        present = {device.info.role for device in self.assembly.devices.values()}
+        for role in task.devices:
+            if role not in present:
+                raise InputError(f"{task.id} needs a {role}, and {path} has none; add one")
+        start = "open" if task.objects else "rest"
+        homes = {"hand": poses.open if task.objects else poses.rest, "arm": poses.home}
+        needed = {start if role == "hand" else "home": homes[role] for role in self._tracks}
+        needed |= {f"{finger} pressed": poses.pressed.get(finger) for finger in task.fingers}
+        for grasp_type in task.objects.values():
+            needed[grasp_type] = g.closed if (g := poses.grasps.get(grasp_type)) else None
+        if untaught := [name for name, pose in needed.items() if pose is None]:
+            raise InputError(
+                f"{self.name} has no pose for {', '.join(untaught)}; run `xebench calibrate poses`"
+            )
+        try:
+            for name, pose in needed.items():
+                self._tracks["arm" if name == "home" else "hand"].gate.admit(pose or [])
+        except ValueError as error:
+            raise InputError(f"the pose {name} is unusable: {error}; teach it again") from None
+        return {role: t.gate.admit(homes[role] or []) for role, t in self._tracks.items()}
+
+    @property
+    def info(self) -> BodyInfo:
+        assembly = self.assembly
+        stem = assembly.bench.records
+        details = {
+            "rig": assembly.file,
+            "devices": {name: device.info for name, device in assembly.devices.items()},
+            "joints": {role: _joints(track) for role, track in self._tracks.items()},
+            "poses": self.poses,
+        }
+        digest = hashlib.sha256(msgspec.json.encode(details, order="sorted"))
+        for record in sorted(stem.parent.glob("*.json")):
+            if record.name.rsplit(".", 2)[0] == stem.name:
+                digest.update(record.read_bytes())
+        return BodyInfo(
+            embodiment=assembly.file.embodiment or self.name,
+            origin=assembly.origin,
+            hardware=assembly.hardware,
+            fingerprint=digest.hexdigest(),
+            scene_set=assembly.bench.scene_set,
+            details=msgspec.json.decode(msgspec.json.encode(details)),
+        )
+
+    def reset(self, task: str, trial_id: str, metadata: dict[str, Any]) -> int:
+        """Go home slowly, and give t0 once the keys are up and the tray is empty."""
+        arm = self._tracks.get("arm")
+        real_arm = arm is not None and arm.gate.actuator.info.origin == "real"
+        if arm and real_arm and not arm.gate.is_open:
+            self._confirm("The arm is about to move to its home pose. Is everyone clear?")
+        self.assembly.prepare(metadata)
+        self._motions.reset()
+        self.hold()
+        for track in self._tracks.values():
+            track.gate.open(self.clock.now_ns())
+        for role in ("hand", "arm"):
+            if role in self._tracks:
+                self._go_home(self._tracks[role], self._homes[role])
+        if real_arm and (thing := metadata.get("object_id")):
+            self._confirm(f"Empty the tray and put the {thing} in zone A. Is everyone clear?")
+            self.assembly.prepare(metadata)
+        deadline_ns = self.clock.now_ns() + round(READY_WITHIN_S * SECOND)
+        self._wait(lambda: self._unready() is None or self.clock.now_ns() > deadline_ns)
+        if why := self._unready():
+            raise DeviceFault("not_ready", why)
+        for device in self.assembly.devices.values():
+            device.zero()
+        return self.clock.now_ns()
+
+    def _confirm(self, question: str) -> None:
+        if not self._operator.confirm(question):
+            raise Halt("a real arm moves only after a person confirms at a terminal")
+
+    def _go_home(self, track: Track, home: Vector) -> None:
+        gate = track.gate
+        try:
+            gate.check_path([home])
+        except ValueError as error:
+            raise Halt(f"on the way home {error}; move the arm nearer by hand") from None
+        seconds = gate.seconds(gate.sent, home) / HOMING_SHARE
+        track.start([Leg(home, seconds)], self.clock.now_ns())
+        self._wait(lambda: not track.moving)
+
+    def _wait(self, done: Callable[[], bool]) -> None:
+        while True:
+            if self._operator.stop_requested():
+                self.stop()
+                raise Halt("the operator stopped the robot before the trial")
+            now_ns, _ = self.observe()
+            if done():
+                return
+            self.clock.wait_until(now_ns + self.clock.tick_ns)
+
+    def _unready(self) -> str | None:
+        for role, track in self._tracks.items():
+            errors = np.abs(track.gate.actuator.position() - self._homes[role])
+            if errors.max() > HOME_WITHIN[role]:
+                joint = track.gate.actuator.joints.names[errors.argmax()]
+                return f"the {role} is not home: {joint} is {errors.max():.2f} rad off"
+        return next(filter(None, (d.unready() for d in self.assembly.devices.values())), None)
+
+    def observe(self) -> tuple[int, list[Event]]:
+        now_ns = self.clock.now_ns()
+        events = self.assembly.read()
+        if self._motions.can_grasp:
+            for event in events:
+                if event.topic == "/hand/state":
+                    event.data["open"] = self._motions.is_open(event.data["position"])
+        for track in self._tracks.values():
+            events += track.advance(self.clock.now_ns())
+        return now_ns, events
+
+    def execute(self, action: Action) -> list[Event]:
+        self.assembly.check()
+        motion = self._motions.plan(action)
+        for role, legs in motion.legs.items():
+            self._tracks[role].gate.check_path([leg.goal for leg in legs])
+        now_ns = self.clock.now_ns()
+        self._blocked = motion.blocks
+        self._paused_until_ns = now_ns + round(motion.pause_s * SECOND)
+        events = []
+        for role, legs in motion.legs.items():
+            events += self._tracks[role].start(legs, now_ns)
+        return events
+
+    @property
+    def busy(self) -> bool:
+        if self._blocked and any(track.moving for track in self._tracks.values()):
+            return True
+        return self.clock.now_ns() < self._paused_until_ns
+
+    def hold(self) -> None:
+        self._paused_until_ns = 0
+        for track in self._tracks.values():
+            track.hold()
+
+    def stop(self) -> None:
+        self.hold()
+        self.assembly.stop()
+
+    def end_trial(self) -> list[Event]:
+        now_ns = self.clock.now_ns()
+        return [
+            Event("/dexbench/health", now_ns, {"device": name, **health})
+            for name, device in self.assembly.devices.items()
+            if (health := device.health())
+        ]
+
+    def close(self) -> None:
+        self.assembly.close()
+
+
+def _joints(track: Track) -> dict[str, Any]:
+    joints = track.gate.actuator.joints
+    return {"names": joints.names, "lower": joints.lower.tolist(), "upper": joints.upper.tolist()}

@@ -1,0 +1,193 @@
+"""The devices of a rig file, connected and released together."""
+
+import hashlib
+import socket
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from typing import Any, Self
+
+from xebench.body import SECOND, Clock, Operator, Origin, WallClock
+from xebench.errors import DeviceFault, InputError, SafetyStop, describe
+from xebench.models import Event
+from xebench.rig.devices import Actuator, Bench, Device, Role, Watcher
+from xebench.rig.file import find_rig, load_driver, read_rig, records_stem
+from xebench.rig.gate import Gate
+from xebench.rig.track import Track
+
+_LEAST_REAL_FIRST: tuple[Origin, ...] = ("mock", "sim", "emulated", "real")
+
+
+class Assembly:
+    """Building one checks the whole file and touches no hardware; entering it connects."""
+
+    def __init__(
+        self,
+        reference: str,
+        task: str,
+        *,
+        emulate: bool = False,
+        realtime: bool = False,
+        operator: Operator | None = None,
+        more_devices: dict[str, dict[str, Any]] | None = None,
+    ) -> None:
+        self.path = find_rig(reference)
+        self.file = read_rig(self.path)
+        records = records_stem(self.path, self.file, emulate)
+        self.period_ns = round(SECOND / self.file.control_hz)
+        self.bench = Bench(
+            task,
+            self.path.parent,
+            records,
+            self.period_ns,
+            emulate,
+            realtime,
+            operator or Operator(),
+        )
+        drivers = {
+            name: load_driver(table, f"{self.path}: devices.{name}")
+            for name, table in (self.file.devices | (more_devices or {})).items()
+        }
+        self.devices: dict[str, Device] = {}
+        for name, driver in drivers.items():
+            built = driver.build(name, self.bench)
+            for device in built:
+                self._add(name if len(built) == 1 else f"{name}.{device.info.role}", device)
+        self.clock: Clock = self.bench.clock or WallClock(self.period_ns // 2)
+        self.tracks: dict[str, Track] = {}
+        """By role, once connected."""
+        self._watchers = [d for d in self.devices.values() if isinstance(d, Watcher)]
+        self._sources = [d for d in self.devices.values() if not isinstance(d, Watcher)]
+        self._fault: Exception | None = None
+        self._locks = ExitStack()
+        self._connected: list[Device] = []
+
+    def _add(self, name: str, device: Device) -> None:
+        info = device.info
+        if self.bench.emulate and info.origin == "real" and info.role != "operator":
+            raise InputError(f"{self.path}: {name} has no emulator; remove it to use --emulate")
+        if info.role in ("hand", "arm") and self.with_role(info.role):
+            raise InputError(f"{self.path}: {name} is a second {info.role}; a rig has one")
+        self.devices[f"{name}{len(self.devices)}" if name in self.devices else name] = device
+
+    def with_role(self, role: Role) -> list[Device]:
+        return [device for device in self.devices.values() if device.info.role == role]
+
+    @property
+    def origin(self) -> Origin:
+        """That of the least real device, operators' devices aside."""
+        found = {d.info.origin for d in self.devices.values() if d.info.role != "operator"}
+        return next((origin for origin in _LEAST_REAL_FIRST if origin in found), "mock")
+
+    @property
+    def actuators(self) -> dict[str, str]:
+        """The identities of the hand and arm, by role."""
+        return {role: track.gate.actuator.info.identity for role, track in self.tracks.items()}
+
+    @property
+    def hardware(self) -> dict[str, Any]:
+        """Device identities, as a session file's `hardware`."""
+
+        def of(*roles: Role) -> list[str]:
+            return [device.info.identity for role in roles for device in self.with_role(role)]
+
+        found = {
+            "hand_model_serial": ", ".join(of("hand")),
+            "arm_model_serial": ", ".join(of("arm")),
+            "keyboard_model_serial": ", ".join(of("keyboard", "midi")),
+            "touch_serials": of("touch"),
+            "camera_serials": of("camera"),
+        }
+        return {key: value for key, value in found.items() if value}
+
+    def connect(self) -> None:
+        try:
+            for device in self.devices.values():
+                if isinstance(device, Actuator) and device.info.origin == "real":
+                    self._lock(device.info.identity)
+            for device in self.devices.values():
+                self._connected.append(device)
+                device.connect()
+                if isinstance(device, Actuator):
+                    gate = Gate(device, self.file.limits, self.period_ns)
+                    self.tracks[gate.role] = Track(gate, self.period_ns)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        self.connect()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _lock(self, identity: str) -> None:
+        # A name in Linux's abstract socket space is shared by all users and dies with the process.
+        lock = self._locks.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            lock.bind(b"\0xebench-" + hashlib.sha256(identity.encode()).hexdigest().encode())
+        except OSError:
+            raise InputError(f"another xebench is using {identity}; let it finish") from None
+
+    def prepare(self, trial: dict[str, Any]) -> None:
+        """Reopen lost devices or lay out the scene, and forget what happened in between."""
+        self._fault = None
+        for device in self.devices.values():
+            device.prepare(trial)
+
+    def read(self) -> list[Event]:
+        """Every device's new events. A fault stops the body at once, and is raised by the first
+        call that has no earlier evidence left to hand over."""
+        self.check()
+        events: list[Event] = []
+        try:
+            for source in self._sources:
+                events += source.read()
+            for watcher in self._watchers:
+                watcher.watch(events)
+                events += watcher.read()
+        except (DeviceFault, SafetyStop) as fault:
+            self._fault = fault
+            self._each(self._stops())
+            for source in self._sources:
+                with suppress(DeviceFault, SafetyStop):
+                    events += source.read()
+        return events
+
+    def check(self) -> None:
+        """Raise the fault that stopped the body, once."""
+        if fault := self._fault:
+            self._fault = None
+            raise fault
+
+    def stop(self) -> None:
+        """Put every actuator in its safe state, then name any that failed."""
+        self._raise("stop_failed", self._each(self._stops()))
+
+    def close(self) -> None:
+        with self._locks:
+            failures = self._each(self._stops())
+            self.tracks = {}
+            connected, self._connected = self._connected, []
+            failures += self._each(device.close for device in reversed(connected))
+        self._raise("close_failed", failures)
+
+    def _stops(self) -> list[Callable[[], None]]:
+        for track in self.tracks.values():
+            track.hold()
+        return [self.tracks[role].gate.stop for role in ("arm", "hand") if role in self.tracks]
+
+    @staticmethod
+    def _each(steps: Iterable[Callable[[], None]]) -> list[str]:
+        failures = []
+        for step in steps:
+            try:
+                step()
+            except Exception as error:
+                failures.append(describe(error))
+        return failures
+
+    @staticmethod
+    def _raise(reason: str, failures: list[str]) -> None:
+        if failures:
+            raise DeviceFault(reason, "; ".join(failures))

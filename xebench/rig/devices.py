@@ -1,0 +1,190 @@
+"""What a rig asks of a driver.
+
+Drivers only move bytes and convert units. Motions, limits and scoring are the rig's. Every call
+comes from the loop's thread, and only `connect`, `prepare`, `enable`, `zero` and `close` may take
+longer than a control period.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from xebench.body import Clock, Operator, Origin
+from xebench.models import Action, Event, Observation
+from xebench.rig.poses import Poses
+
+T = TypeVar("T")
+Vector = NDArray[np.float64]
+Role = Literal["hand", "arm", "keyboard", "midi", "touch", "camera", "tray", "operator"]
+
+
+class Ticks(msgspec.Struct, frozen=True):
+    """A device's own counter, which its events carry untouched as the integer field `ticks`."""
+
+    hz: float
+    modulus: int | None = None
+
+
+class DeviceInfo(msgspec.Struct, frozen=True, kw_only=True):
+    role: Role
+    manufacturer: str
+    model: str
+    serial: str = ""
+    """A stable identity, never a port name. `connect` may fill it in."""
+    origin: Origin = "real"
+    topics: tuple[str, ...] = ()
+    rate_hz: float | None = None
+    """The rate that it should deliver; None if it speaks only when something happens."""
+    ticks: Ticks | None = None
+
+    @property
+    def identity(self) -> str:
+        return f"{self.model} {self.serial}".strip()
+
+
+@dataclass(frozen=True)
+class Joints:
+    """Joint names, ranges in rad and top speeds in rad/s."""
+
+    names: tuple[str, ...]
+    lower: Vector
+    upper: Vector
+    max_speed: Vector
+
+
+class Device(Protocol):
+    """Anything that yields events. Subclass it to inherit the steps that need do nothing."""
+
+    info: DeviceInfo
+
+    def connect(self) -> None:
+        """Open the device without moving it. Raises DeviceFault with the cause and the fix."""
+        return
+
+    def prepare(self, trial: dict[str, Any]) -> None:
+        """Before each trial: reopen the device if it was lost, or lay out the simulated scene.
+
+        `trial` is the trial's metadata, with `seed` and, where the task has objects, `object_id`.
+        """
+        return
+
+    def unready(self) -> str | None:
+        """Why a trial cannot start yet, such as "LEFT is held down"."""
+        return None
+
+    def zero(self) -> None:
+        """Just before t0, with the body at home: take baselines and clear counters."""
+        return
+
+    def read(self) -> list[Event]:
+        """The events since the last call. Raises DeviceFault or SafetyStop once none are left."""
+
+    def health(self) -> dict[str, Any]:
+        """Figures since `zero`, such as `retries` and `round_trip_ms`, kept with each trial."""
+        return {}
+
+    def close(self) -> None:
+        """Release the device. Safe to call twice, and after a failed `connect`."""
+        return
+
+
+@runtime_checkable
+class Actuator(Device, Protocol):
+    """A hand or an arm. It reports `position` in rad on `/hand/state` or `/arm/state`."""
+
+    joints: Joints
+
+    def position(self) -> Vector:
+        """The latest valid measurement. Raises DeviceFault rather than give a stale one."""
+
+    def enable(self) -> None:
+        """Leave the safe state and hold the measured position. Called before each trial."""
+
+    def command(self, targets: Vector) -> None:
+        """Set the position targets, which have passed the gate."""
+
+    def stop(self) -> None:
+        """Enter the safe state. Tries every motor, then raises DeviceFault naming any failures."""
+
+
+@runtime_checkable
+class Arm(Actuator, Protocol):
+    """Poses are in the base frame: a position in m, and a rotation vector in rad that is zero
+    with the palm down and the fingers along +x."""
+
+    def palm(self, joints: Vector) -> tuple[Vector, Vector]:
+        """The palm's position and rotation at these joint angles."""
+
+    def path(self, joints: Vector, position: Vector, rotation: Vector) -> list[Vector]:
+        """Waypoints that take the palm in a straight line. ValueError if it is out of reach."""
+
+
+@runtime_checkable
+class Posed(Protocol):
+    """A simulated or emulated actuator, whose poses are computed and need no teaching."""
+
+    def poses(self) -> Poses:
+        """The fields that belong to this actuator."""
+
+
+@runtime_checkable
+class Watcher(Protocol):
+    """A device that works from other devices' events, as the tray scorer does."""
+
+    def watch(self, events: Sequence[Event]) -> None:
+        """See the others' new events, just before `read`."""
+
+
+@runtime_checkable
+class Controller(Device, Protocol):
+    """What an operator drives the robot with."""
+
+    def action(self, observation: Observation) -> Action | None:
+        """What the operator asks for now, or None once they have ended their turn."""
+
+
+@dataclass
+class Bench:
+    """What the drivers of one rig share."""
+
+    task: str
+    folder: Path
+    """Relative paths in the rig file start here."""
+    records: Path
+    """The stem of this rig's calibration records; see `record`."""
+    period_ns: int = 10_000_000
+    """The control period."""
+    emulate: bool = False
+    realtime: bool = False
+    operator: Operator = field(default_factory=Operator)
+    clock: Clock | None = None
+    """A simulator sets this while it builds its devices. Otherwise the wall clock is used."""
+    scene_set: str | None = None
+    """A simulator's name for its scenes. Results from different sets are never pooled."""
+    _shared: dict[object, object] = field(default_factory=dict)
+
+    def record(self, kind: str) -> Path:
+        """Where the calibration record of a kind, such as "poses", is kept."""
+        return self.records.with_name(f"{self.records.name}.{kind}.json")
+
+    def shared(self, create: Callable[[], T]) -> T:
+        """The rig's one instance of a class, such as the world that its emulators act on."""
+        if create not in self._shared:
+            self._shared[create] = create()
+        return cast(T, self._shared[create])
+
+
+class Driver(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The entry point of a driver. Its fields are the keys of its table in the rig file."""
+
+    def build(self, name: str, bench: Bench) -> Sequence[Device]:
+        """Make the devices of `[devices.<name>]`, touching no hardware.
+
+        With `bench.emulate`, they talk to emulators and have the origin "emulated".
+        """
+        raise NotImplementedError

@@ -1,0 +1,85 @@
+"""The rig file: a bench described in TOML."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from xebench.errors import InputError, UnknownName
+from xebench.files import check_version, convert, read_toml
+from xebench.loading import load_plugin
+from xebench.rig.devices import Driver
+
+FORMAT = 1
+
+Point = tuple[float, float, float]
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What the gate allows. A device's own limits apply where they are tighter."""
+
+    hand_speed: Annotated[float, msgspec.Meta(gt=0, le=20)] = 6.0
+    """rad/s"""
+    arm_speed: Annotated[float, msgspec.Meta(gt=0, le=3)] = 1.0
+    """rad/s"""
+    palm_speed: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.25
+    """m/s"""
+    workspace_min: Point = (0.1, -0.4, 0.02)
+    """One corner of the box that the palm stays in, in m in the arm's base frame."""
+    workspace_max: Point = (0.7, 0.4, 0.6)
+
+    def __post_init__(self) -> None:
+        corners = zip(self.workspace_min, self.workspace_max, strict=True)
+        if not all(-5 <= low < high <= 5 for low, high in corners):
+            raise ValueError("`workspace_min` must be below `workspace_max`, both within 5 m")
+
+
+class RigFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: int = FORMAT
+    description: str = ""
+    embodiment: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    """The body's id in cohorts. The default is the file's name."""
+    calibration_dir: str | None = None
+    """Where calibration records are kept. The default is `calib` beside the file."""
+    control_hz: Annotated[float, msgspec.Meta(ge=10, le=1000)] = 100.0
+    limits: Limits = msgspec.field(default_factory=Limits)
+    devices: Annotated[dict[str, dict[str, Any]], msgspec.Meta(min_length=1)]
+    """By name: `driver`, and that driver's own keys."""
+
+
+def shipped_rigs() -> dict[str, Path]:
+    folder = Path(str(files("xebench_rigs")))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def find_rig(reference: str) -> Path:
+    """The file that `--rig NAME|FILE` means."""
+    if reference in (shipped := shipped_rigs()):
+        return shipped[reference]
+    if (path := Path(reference)).suffix or path.is_file() or len(path.parts) > 1:
+        return path.resolve()
+    raise UnknownName("rig", reference, shipped)
+
+
+def read_rig(path: Path) -> RigFile:
+    table = read_toml(path, dict[str, Any])
+    check_version(path, convert(table.get("format", FORMAT), int, f"{path}: format"), FORMAT)
+    return convert(table, RigFile, str(path))
+
+
+def load_driver(table: dict[str, Any], where: str) -> Driver:
+    """Check one `[devices.<name>]` table against its driver's settings."""
+    settings = dict(table)
+    name = settings.pop("driver", None)
+    if not isinstance(name, str):
+        raise InputError(f'{where} needs a `driver` key, such as driver = "leap"')
+    kind: type[Driver] = load_plugin("devices", "driver", name)
+    return convert(settings, kind, where)
+
+
+def records_stem(path: Path, rig: RigFile, emulate: bool) -> Path:
+    """Shipped rigs keep their records under the working directory; rehearsals have their own."""
+    folder = Path.cwd() if path in shipped_rigs().values() else path.parent
+    name = f"{path.stem}.emulated" if emulate else path.stem
+    return folder / Path(rig.calibration_dir or "calib").expanduser() / name

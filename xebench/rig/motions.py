@@ -1,0 +1,165 @@
+"""Actions as joint motions, worked out from a body's poses."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from xebench import actions
+from xebench.models import Action
+from xebench.rig.devices import Vector
+from xebench.rig.poses import Poses
+from xebench.rig.track import Leg, Track
+
+SOFTEST_STROKE_S = 0.30
+HARDEST_STROKE_S = 0.06
+DWELL_S = 0.10
+RELEASE_S = 0.12
+GRASP_S = 0.8
+"""From open to closed."""
+PRESSING_FROM = 0.2
+"""A finger that is sent this far from rest towards its key counts as pressing."""
+OPEN_UP_TO = 0.25
+"""A hand that is measured no further than this into any grasp counts as open."""
+
+
+@dataclass
+class Motion:
+    legs: dict[str, list[Leg]] = field(default_factory=dict)
+    """By role: "hand", "arm"."""
+    blocks: bool = False
+    """Whether the next action waits for the legs to end."""
+    pause_s: float = 0.0
+
+
+class _Recorded(msgspec.Struct):
+    targets: list[float] | None = None
+    finger: str | None = None
+    pressed: bool | None = None
+    pressed_fingers: list[str] | None = None
+
+
+class _Blend:
+    """Poses as directions away from a base pose, and how far along each a given pose is."""
+
+    def __init__(self, base: list[float] | None, ends: dict[str, list[float]]) -> None:
+        self.base = np.array(base or [], dtype=np.float64)
+        self.steps = {name: np.array(end) - self.base for name, end in ends.items() if base}
+        self._gauges = np.array([step / max(step @ step, 1e-12) for step in self.steps.values()])
+
+    def amounts(self, pose: Vector) -> dict[str, float]:
+        if not self.steps:
+            return {}
+        return dict(zip(self.steps, (self._gauges @ (pose - self.base)).tolist(), strict=True))
+
+    def pose(self, amounts: dict[str, float]) -> Vector:
+        for name in amounts.keys() - self.steps.keys():
+            raise ValueError(f"this hand has no pose for {name!r}; it has {list(self.steps)}")
+        return self.base + sum(self.steps[name] * amount for name, amount in amounts.items())
+
+
+class Motions:
+    """Plans motions. Anything wrong with an action is a ValueError, before anything moves."""
+
+    def __init__(self, poses: Poses, tracks: dict[str, Track]) -> None:
+        self._tracks = tracks
+        self._fingers = _Blend(poses.rest, poses.pressed)
+        self._grasps = _Blend(poses.open, {name: g.closed for name, g in poses.grasps.items()})
+        self._held: dict[str, float] = {}
+
+    @property
+    def can_grasp(self) -> bool:
+        return bool(self._grasps.steps)
+
+    def is_open(self, measured: Vector) -> bool:
+        return max(self._grasps.amounts(measured).values()) <= OPEN_UP_TO
+
+    def reset(self) -> None:
+        self._held = {}
+
+    def plan(self, action: Action) -> Motion:
+        match actions.parse(action):
+            case actions.Press(finger, strength):
+                return Motion({"hand": self._press(finger, strength)}, blocks=True)
+            case actions.Fingers() as fingers:
+                given = msgspec.structs.asdict(fingers).items()
+                return self._place_fingers({name: to for name, to in given if to is not None})
+            case actions.Grasp(grasp_type, closure, wait):
+                return Motion({"hand": [self._grasp(grasp_type, closure, wait)]}, blocks=wait)
+            case actions.MoveEef() as move:
+                return self._move(move)
+            case actions.JointTargets(hand, arm):
+                wanted = {"hand": hand, "arm": arm}.items()
+                legs = {role: [self._leg(role, to)] for role, to in wanted if to is not None}
+                if not legs:
+                    raise ValueError("joints: give `hand` or `arm` targets")
+                return Motion(legs)
+            case actions.ReplayCommand(topic, data):
+                return self._replay(topic.split("/")[1], data)
+            case actions.Wait(seconds):
+                return Motion(pause_s=seconds)
+        raise AssertionError(action.kind)
+
+    def _track(self, role: str) -> Track:
+        if role not in self._tracks:
+            raise ValueError(f"this rig has no {role}")
+        return self._tracks[role]
+
+    def _leg(self, role: str, targets: Any, seconds: float = 0.0, **labels: Any) -> Leg:
+        goal = self._track(role).gate.admit(targets)
+        if role == "hand" and self._fingers.steps and "pressed_fingers" not in labels:
+            amounts = self._fingers.amounts(goal).items()
+            labels["pressed_fingers"] = [name for name, to in amounts if to >= PRESSING_FROM]
+        return Leg(goal, seconds, labels)
+
+    def _press(self, finger: str, strength: float) -> list[Leg]:
+        stroke_s = SOFTEST_STROKE_S + (HARDEST_STROKE_S - SOFTEST_STROKE_S) * strength
+        down, up = self._fingers.pose({finger: 1.0}), self._fingers.base
+        self._held = {}
+        return [
+            self._leg("hand", down, stroke_s, finger=finger, pressed=True),
+            self._leg("hand", down, DWELL_S, finger=finger, pressed=True),
+            self._leg("hand", up, RELEASE_S, finger=finger, pressed=False),
+        ]
+
+    def _place_fingers(self, amounts: dict[str, float]) -> Motion:
+        leg = self._leg("hand", self._fingers.pose(self._held | amounts))
+        self._held |= amounts
+        return Motion({"hand": [leg]})
+
+    def _grasp(self, grasp_type: str, closure: float, paced: bool) -> Leg:
+        goal = self._grasps.pose({grasp_type: closure})
+        now = self._grasps.amounts(self._track("hand").gate.sent)[grasp_type]
+        return self._leg("hand", goal, GRASP_S * min(abs(closure - now), 1) if paced else 0.0)
+
+    def _move(self, move: actions.MoveEef) -> Motion:
+        gate = self._track("arm").gate
+        if gate.arm is None:
+            raise ValueError("this arm has no model, so it takes only `joints`")
+        position = np.array(move.position)
+        rotation = gate.arm.palm(gate.sent)[1] if move.rotation is None else np.array(move.rotation)
+        if not np.isfinite([position, rotation]).all():
+            raise ValueError("move_eef: the pose is not finite")
+        waypoints = gate.arm.path(gate.sent, position, rotation)
+        legs = {"arm": [self._leg("arm", waypoint) for waypoint in waypoints]}
+        if move.hand is not None:
+            legs["hand"] = [self._leg("hand", move.hand)]
+        elif move.closure is not None:
+            legs["hand"] = [self._grasp(move.grasp_type, move.closure, move.wait)]
+        return Motion(legs, blocks=move.wait)
+
+    def _replay(self, role: str, data: dict[str, Any]) -> Motion:
+        try:
+            command = msgspec.convert(data, _Recorded)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"replay_command: {error}") from None
+        if command.targets is not None:
+            given = msgspec.structs.asdict(command).items()
+            labels = {key: value for key, value in given if value is not None and key != "targets"}
+            return Motion({role: [self._leg(role, command.targets, **labels)]})
+        if role == "hand" and command.finger is not None and command.pressed is not None:
+            return self._place_fingers({command.finger: float(command.pressed)})
+        raise ValueError(
+            "replay_command: the data has neither `targets` nor `finger` and `pressed`"
+        )

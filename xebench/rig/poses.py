@@ -1,0 +1,71 @@
+"""The poses that turn body-neutral actions into joint targets, and their calibration record."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from xebench.errors import InputError
+from xebench.files import check_version, read_json, write_json
+
+FORMAT = 1
+
+
+class Grasp(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    closed: list[float]
+    """The hand's joints around the object."""
+    offset: tuple[float, float, float] = (0.0, 0.0, -0.05)
+    """Where the object's centre then is, in m from the palm, in the palm's frame."""
+
+
+class Poses(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Joint angles in rad. Each hand pose lists every joint of the hand."""
+
+    rest: list[float] | None = None
+    """The fingers above their keys."""
+    pressed: dict[str, list[float]] = {}
+    """By finger: `rest`, but with that finger holding its key down."""
+    open: list[float] | None = None
+    grasps: dict[str, Grasp] = {}
+    """By grasp type."""
+    home: list[float] | None = None
+    """The arm's joints at the start of a trial."""
+
+    def updated(self, other: "Poses") -> "Poses":
+        """These poses, with whichever fields `other` sets."""
+        given = {name: value for name, value in msgspec.structs.asdict(other).items() if value}
+        return msgspec.structs.replace(self, **given)
+
+
+class PoseRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: int = FORMAT
+    actuators: dict[str, str]
+    """The identities of the hand and arm that were taught."""
+    poses: Poses
+
+
+def load_poses(path: Path, actuators: dict[str, str]) -> Poses:
+    """The taught poses, which are empty if there is no record."""
+    if not path.exists():
+        return Poses()
+    check_version(path, read_json(path, _Versioned).format, FORMAT)
+    record = read_json(path, PoseRecord)
+    if record.actuators != actuators:
+        raise InputError(
+            f"{path} was taught on {_names(record.actuators)}, not {_names(actuators)}; "
+            "run `xebench calibrate poses`"
+        )
+    return record.poses
+
+
+def save_poses(path: Path, actuators: dict[str, str], poses: Poses) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_json(path, PoseRecord(actuators=actuators, poses=poses))
+
+
+class _Versioned(msgspec.Struct):
+    format: int = FORMAT
+
+
+def _names(actuators: dict[str, Any]) -> str:
+    return " and ".join(actuators.values())

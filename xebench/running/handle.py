@@ -1,0 +1,74 @@
+"""Any adapter, given the one shape that the loop drives."""
+
+import time
+from collections.abc import Iterable
+from operator import index
+from typing import Any
+
+from xebench.body import Clock, Clocked, Reporting, Stoppable, WallClock
+from xebench.models import Action, Adapter, Event
+from xebench.running.interrupts import Interrupts
+
+
+class _FollowingClock(WallClock):
+    """The time that an adapter last gave, carried on by the wall clock."""
+
+    offset_ns = 0
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns() + self.offset_ns
+
+
+class Handle:
+    def __init__(self, adapter: Adapter, interrupts: Interrupts) -> None:
+        self.adapter = adapter
+        self._interrupts = interrupts
+        self._following = _FollowingClock()
+        self.has_clock = isinstance(adapter, Clocked)
+        self.clock: Clock = adapter.clock if isinstance(adapter, Clocked) else self._following
+        self._stoppable = adapter if isinstance(adapter, Stoppable) else None
+        self._reporting = adapter if isinstance(adapter, Reporting) else None
+        self._closed = False
+
+    def reset(self, task: str, trial_id: str, metadata: dict[str, Any]) -> int:
+        return self._follow(self._interrupts.blocking(self.adapter.reset, task, trial_id, metadata))
+
+    def observe(self) -> tuple[int, Iterable[Event]]:
+        if self._stoppable:
+            return self.adapter.observe()
+        now_ns, events = self._interrupts.blocking(self.adapter.observe)
+        return self._follow(now_ns), events or ()
+
+    def execute(self, action: Action) -> Iterable[Event]:
+        if self._stoppable:
+            return self.adapter.execute(action)
+        return self._interrupts.blocking(lambda: list(self.adapter.execute(action) or ()))
+
+    def _follow(self, now_ns: int) -> int:
+        if not 0 <= (now_ns := index(now_ns)) < 2**62:
+            raise RuntimeError(f"the adapter gave the time {now_ns}, not monotonic nanoseconds")
+        self._following.offset_ns = now_ns - time.monotonic_ns()
+        return now_ns
+
+    @property
+    def busy(self) -> bool:
+        return self._stoppable is not None and self._stoppable.busy
+
+    def hold(self) -> None:
+        if self._stoppable:
+            self._stoppable.hold()
+
+    def stop(self, for_good: bool = False) -> None:
+        """An adapter with no `stop` is stopped by closing it, so only when the run is over."""
+        if self._stoppable:
+            self._stoppable.stop()
+        elif for_good:
+            self.close()
+
+    def end_trial(self) -> Iterable[Event]:
+        return self._reporting.end_trial() if self._reporting and not self._closed else ()
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self.adapter.close()

@@ -1,0 +1,95 @@
+"""Asks a policy for its next action without ever making the loop wait on it."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from xebench.errors import InputError, describe
+from xebench.recording.message import Message
+from xebench.running.history import History
+from xebench.running.seat import Briefing, Reply, Seat
+
+RESET_WITHIN_S = 30.0
+LATE_REPLY_S = 1.0
+"""How long a call left over from the last trial may go on before it counts as hung."""
+
+_Job = Callable[[], Reply]
+
+
+class Player:
+    """With `inline`, the policy is trusted to answer at once and is called on the loop's thread."""
+
+    def __init__(self, seat: Seat, inline: bool = False) -> None:
+        self.info = seat.info
+        self._seat = seat
+        self._inline = inline
+        self._unseen = History()
+        self._jobs: SimpleQueue[_Job | None] | None = None
+        self._replies: SimpleQueue[Reply] = SimpleQueue()
+        self._waiting = False
+
+    def reset(self, briefing: Briefing) -> str | None:
+        """Start a trial. Returns what went wrong, if anything did."""
+        self._settle(LATE_REPLY_S)
+        self._unseen = History()
+        try:
+            self._seat.revive()
+        except InputError as error:
+            return str(error)
+        self._submit(partial(self._seat.reset, briefing))
+        reply = self.reply(RESET_WITHIN_S)
+        return reply.error if reply else f"reset took over {RESET_WITHIN_S:g} s"
+
+    def show(self, message: Message) -> None:
+        topics = self.info.topics
+        wanted = topics is None or message.topic in topics
+        if wanted and not message.topic.startswith("/privileged/"):
+            self._unseen.add(message)
+
+    def ask(self, t0_ns: int, now_ns: int) -> None:
+        self._submit(partial(self._seat.act, self._unseen.take(), t0_ns, now_ns))
+
+    def reply(self, within_s: float) -> Reply | None:
+        try:
+            reply = self._replies.get(timeout=within_s)
+        except Empty:
+            return None
+        self._waiting = False
+        return reply
+
+    def close(self) -> None:
+        hung = self._settle(0)
+        if self._jobs:
+            self._jobs.put(None)
+        if not hung:
+            self._seat.close()
+
+    def _submit(self, job: _Job) -> None:
+        if self._inline:
+            self._replies.put(job())
+            return
+        if self._jobs is None:
+            self._jobs = SimpleQueue()
+            threading.Thread(target=_work, args=(self._jobs, self._replies), daemon=True).start()
+        self._waiting = True
+        self._jobs.put(job)
+
+    def _settle(self, within_s: float) -> bool:
+        """Wait for a call that is still out, or give up on it and its thread; True if given up."""
+        hung = self._waiting and self.reply(within_s) is None
+        if hung and self._jobs:
+            self._seat.abandon()
+            self._jobs.put(None)
+            self._jobs, self._waiting = None, False
+        if self._jobs is None:
+            self._replies = SimpleQueue()
+        return hung
+
+
+def _work(jobs: SimpleQueue[_Job | None], replies: SimpleQueue[Reply]) -> None:
+    while job := jobs.get():
+        try:
+            replies.put(job())
+        except BaseException as error:
+            replies.put(Reply(error=describe(error)))

@@ -1,0 +1,85 @@
+"""Makes a whole file from what survives of a cut or damaged one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from xebench.errors import InputError
+from xebench.models import Event
+from xebench.recording.message import Encoding, Message, encode
+from xebench.recording.reader import Recording
+from xebench.recording.recorder import write_recording
+from xebench.recording.writer import MAGIC
+from xebench.running.log import start_marker
+from xebench.tasks import Task
+from xebench.tasks.scorer import END, INVALID, TRIAL, Scorer
+from xebench.tasks.scoring import find_start, recorded_task
+
+
+def recover(source: Path, target: Path, task: str | Task | None = None) -> int:
+    """Copy what survives to a new file, and return how many events that is.
+
+    A success is kept only if the trial's end survives, since a lost extra key would undo it.
+    """
+    if target.exists():
+        raise InputError(f"{target} exists; name a new file with --output")
+    with Recording(source) as recording:
+        start = find_start(recording)
+        if start.t0_ns is None:
+            raise InputError(f"no trial survives in {source}; `xebench inspect` shows what does")
+        found = recorded_task(source, start.task, task)
+        metadata = {"trial_id": source.stem} | recording.run
+        metadata |= {"task": found.id, "t0_ns": start.t0_ns}
+        salvage = _Salvage(recording, found, metadata, killed=False)
+        write_recording(target, metadata, salvage)
+    with Recording(target) as written:
+        return sum(1 for _ in written.stream()) - salvage.added
+
+
+def repair(path: Path, task: Task, metadata: dict[str, Any]) -> None:
+    """Close, in place, the file of a trial that was killed. `metadata` fills in what it lacks."""
+    metadata = metadata | {"t0_ns": 0}
+    if path.stat().st_size < len(MAGIC):
+        write_recording(path, metadata, _Salvage(None, task, metadata, killed=True))
+        return
+    with Recording(path) as recording:
+        if recording.cut or recording.corrupt:
+            metadata |= recording.run
+            write_recording(path, metadata, _Salvage(recording, task, metadata, killed=True))
+
+
+class _Salvage:
+    """The surviving messages, then the markers that say what the loss means for the verdict."""
+
+    def __init__(
+        self, recording: Recording | None, task: Task, metadata: dict[str, Any], killed: bool
+    ) -> None:
+        self.added = 0
+        self._recording = recording
+        self._metadata = metadata
+        self._scorer: Scorer = task.scorer(task, metadata["t0_ns"])
+        self._killed = killed
+
+    def __iter__(self) -> Iterator[Message]:
+        recording, scorer = self._recording, self._scorer
+        encoding: Encoding = "protobuf"
+        started, last_ns = False, scorer.t0_ns
+        for _, message in recording.surviving(trust_index=False) if recording else ():
+            with suppress(InputError):
+                scorer.feed(message)
+            encoding = "json" if message.codec.startswith("json") else "protobuf"
+            started |= message.topic == TRIAL
+            last_ns = max(last_ns, message.timestamp_ns)
+            yield message
+        markers = [] if started else [start_marker(self._metadata)]
+        complete = scorer.end_cause is not None or (recording and recording.data_whole)
+        settled = scorer.failed or (self._killed and scorer.outcome().state == "success")
+        if recording and recording.corrupt:
+            markers.append(Event(INVALID, last_ns, {"reason": "recording_damaged"}))
+        elif not complete and not settled:
+            markers.append(Event(INVALID, last_ns, {"reason": "interrupted"}))
+        if not complete:
+            markers.append(Event(END, last_ns, {"cause": "interrupted"}))
+        self.added = len(markers)
+        yield from (encode(marker, encoding) for marker in markers)

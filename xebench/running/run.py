@@ -1,0 +1,172 @@
+"""Starts or resumes a run. However it ends, the body is released first."""
+
+import copy
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from xebench import __version__
+from xebench.errors import Halt, InputError, describe
+from xebench.files import convert
+from xebench.models import Adapter, Policy
+from xebench.results import record
+from xebench.results.record import Results, read_results
+from xebench.results.session import parse_session, read_session
+from xebench.running import folder as folders
+from xebench.running.bodies import adapter_name, identify, open_adapter
+from xebench.running.handle import Handle
+from xebench.running.interrupts import Interrupts
+from xebench.running.log import Sink
+from xebench.running.player import Player
+from xebench.running.players import given_player, open_player
+from xebench.running.round import Ledger, Round
+from xebench.running.settings import Settings
+from xebench.running.supervisor import Supervisor
+from xebench.tasks import Task, find_task
+
+_MUST_NOT_CHANGE = {
+    "session_metadata": "the session file",
+    "calib_id": "the calibration",
+    "body_fingerprint": "the rig or its calibration",
+    "adapter": "the adapter",
+    "origin": "the adapter",
+    "policy": "the policy",
+    "policy_config": "the policy's model",
+    "checkpoint": "the policy's checkpoint",
+    "replay_source_trial_id": "the trial to replay",
+    "protocol_version": "the task",
+    "limit_s": "the task",
+}
+
+
+@dataclass
+class Given:
+    """Objects from the caller, which take the place of the settings that name such things."""
+
+    task: Task | None = None
+    adapter: Adapter | None = None
+    policy: Policy | None = None
+
+
+def start(
+    settings: Settings,
+    supervisor: Supervisor,
+    sinks: Sequence[Sink] = (),
+    given: Given | None = None,
+) -> Ledger:
+    given = given or Given()
+    settings.check()
+    settings = msgspec.structs.replace(
+        settings,
+        run_id=settings.run_id or folders.new_run_id(),
+        seed=secrets.randbits(31) if settings.seed is None else settings.seed,
+    )
+    task = find_task(given.task or settings.task)
+    folder = Path(settings.output) / str(settings.run_id)
+    folders.refuse_existing(folder)
+    with (
+        Interrupts() as interrupts,
+        _opened(settings, task, supervisor, interrupts, given) as (body, player, results),
+        folders.created(folder),
+    ):
+        if given == Given():
+            results.settings = msgspec.to_builtins(settings)
+        ledger = Ledger(folder, task, settings, results)
+        ledger.save()
+        Round(ledger, body, player, supervisor, interrupts, sinks).play()
+    return ledger
+
+
+def resume(folder: Path, supervisor: Supervisor, sinks: Sequence[Sink] = ()) -> Ledger:
+    folder = folder.absolute()
+    with Interrupts() as interrupts, folders.locked(folder), ExitStack() as stack:
+        stored = read_results(folder)
+        if stored.settings is None:
+            raise InputError(f"{folder} has no stored settings to resume with; start a new run")
+        settings = convert(stored.settings, Settings, f"{folder}: settings")
+        if Path(settings.directory).is_dir():
+            stack.enter_context(chdir(settings.directory))
+        task = find_task(settings.task)
+        ledger = Ledger(folder, task, settings, stored)
+        body, player, now = stack.enter_context(
+            _opened(settings, task, supervisor, interrupts, Given())
+        )
+        for field, what in _MUST_NOT_CHANGE.items():
+            if msgspec.to_builtins(getattr(now, field)) != msgspec.to_builtins(
+                getattr(stored, field)
+            ):
+                raise InputError(f"{what} has changed since {folder} began; undo that, or run anew")
+        ledger.catch_up()
+        Round(ledger, body, player, supervisor, interrupts, sinks).play()
+    return ledger
+
+
+@contextmanager
+def _opened(
+    settings: Settings, task: Task, supervisor: Supervisor, interrupts: Interrupts, given: Given
+) -> Iterator[tuple[Handle, Player, Results]]:
+    path = settings.session_metadata
+    session = read_session(Path(path)) if path else {}
+    with ExitStack() as stack:
+        if given.policy:
+            player = given_player(given.policy)
+        else:
+            player = interrupts.blocking(open_player, settings, task, copy.deepcopy(session))
+        stack.callback(_close, "policy", player, supervisor)
+        adapter = given.adapter or interrupts.blocking(
+            open_adapter, settings, task, copy.deepcopy(session), supervisor
+        )
+        body = Handle(adapter, interrupts)
+        try:
+            yield body, player, _describe(settings, task, session, body, player)
+        finally:
+            released = _close("body", body, supervisor)
+        if not released:
+            raise Halt("the trials are stored, but the body did not close; check it")
+
+
+def _close(what: str, thing: Handle | Player, supervisor: Supervisor) -> bool:
+    try:
+        thing.close()
+    except Exception as error:
+        supervisor.warn(f"closing the {what} failed: {describe(error)}")
+        return False
+    return True
+
+
+def _describe(
+    settings: Settings, task: Task, session: dict[str, Any], body: Handle, player: Player
+) -> Results:
+    info, calib_id = identify(body.adapter, settings, task, parse_session(session))
+    return Results(
+        format=record.FORMAT,
+        run_id=str(settings.run_id),
+        task=task.id,
+        policy=player.info.name,
+        adapter=adapter_name(body.adapter),
+        calib_id=calib_id or record.NO_CALIBRATION,
+        session_metadata=msgspec.json.decode(msgspec.json.encode(session)),
+        mock=info.origin != "real",
+        created_utc=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        max_actions=settings.max_actions,
+        policy_config=player.info.config,
+        protocol_version=task.protocol_version,
+        limit_s=task.limit_s,
+        embodiment=settings.embodiment or info.embodiment,
+        origin=info.origin,
+        paused=body.clock.paused,
+        scene_set=info.scene_set,
+        policy_type=player.info.type,
+        checkpoint=settings.checkpoint or player.info.checkpoint,
+        policy_version=settings.policy_version,
+        body=info.details,
+        body_fingerprint=info.fingerprint,
+        xebench_version=__version__,
+        trials=[],
+    )

@@ -1,0 +1,70 @@
+"""Everything that decides how a run goes. Stored in results.json for `--resume`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from xebench.actions import COMMAND_TOPICS
+from xebench.errors import InputError
+
+PolicyName = Literal["scripted", "llm", "teleop", "replay", "remote", "custom"]
+
+MAX_TRIALS = 100_000
+
+_NEEDS_POLICY = {
+    "policy_factory": "custom",
+    "replay_results": "replay",
+    "replay_from": "replay",
+    "policy_url": "remote",
+    "policy_map": "remote",
+    "llm_image": "llm",
+    "operator": "teleop",
+}
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Each field is the `xebench run` option of the same name."""
+
+    task: str
+    policy: PolicyName = "scripted"
+    policy_factory: str | None = None
+    adapter: str | None = None
+    rig: str | None = None
+    emulate: bool = False
+    realtime: bool = False
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] | None = None
+    trials: Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)] | None = None
+    max_actions: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    output: str = "runs"
+    run_id: str | None = None
+    encoding: Literal["protobuf", "json"] = "protobuf"
+    calib_id: str | None = None
+    session_metadata: str | None = None
+    replay_results: str | None = None
+    replay_from: str | None = None
+    replay_topics: tuple[str, ...] = COMMAND_TOPICS
+    policy_url: str | None = None
+    policy_map: str | None = None
+    llm_image: str | None = None
+    operator: str | None = None
+    in_process: bool = False
+    embodiment: str | None = None
+    checkpoint: str | None = None
+    policy_version: str | None = None
+    directory: str = msgspec.field(default_factory=lambda: str(Path.cwd()))
+    """Where relative paths and factories are found."""
+
+    def check(self) -> None:
+        """Refuse options that would do nothing, or that contradict each other."""
+        for name, policy in _NEEDS_POLICY.items():
+            if getattr(self, name) is not None and self.policy != policy:
+                option = f"--{name.replace('_', '-')}"
+                raise InputError(f"{option} applies only to --policy {policy}; add that or drop it")
+        if self.rig and self.adapter:
+            raise InputError("--rig and --adapter both name a body; give one of them")
+        if self.emulate and not self.rig:
+            raise InputError("--emulate rehearses a rig; add --rig")
+        if self.run_id is not None and not re.fullmatch(r"[^./\0][^/\0]{0,199}", self.run_id):
+            raise InputError(f"--run-id {self.run_id!r} is no plain folder name; use --output")

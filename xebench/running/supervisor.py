@@ -1,0 +1,27 @@
+"""What a run asks of, and tells, the person who oversees it."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xebench.body import Operator
+from xebench.results.record import Results
+
+
+class Review(NamedTuple):
+    note: str | None = None
+    fault: str | None = None
+    """The reason for marking a hardware fault, which makes the trial invalid."""
+
+
+class Supervisor(Operator):
+    """This base class is an unattended run."""
+
+    def progress(self, folder: Path, results: Results, total: int) -> None:
+        """Called before the first trial and after each."""
+
+    def ready(self, number: int, trial: dict[str, Any]) -> None:
+        """Return when the trial may start."""
+
+    def review(self, reason: str) -> Review:
+        """Called with a trial's verdict, before its file is closed. Its metrics are withheld."""
+        return Review()

@@ -1,0 +1,58 @@
+"""keypress-ldr: three arrow keys, three fingers."""
+
+from typing import Any
+
+import msgspec
+
+from xebench.recording.message import Message
+from xebench.tasks.scorer import Flag, Outcome, keep_in_order
+from xebench.tasks.sequence import COMMANDS, FingerScorer, judge_sequence
+from xebench.tasks.task import FINGERS, Task
+
+KEYBOARD = "/keyboard/events"
+KEYS = ("LEFT", "DOWN", "RIGHT")
+
+
+class _Key(msgspec.Struct):
+    kind: str | None = None
+    key: str | None = None
+    repeat: Flag = None
+    is_repeat: Flag = None
+    value: Any = None
+
+
+class KeypressScorer(FingerScorer):
+    topics = frozenset((KEYBOARD, COMMANDS))
+    wanted = KEYS
+
+    def take(self, message: Message) -> None:
+        if message.topic != KEYBOARD:
+            super().take(message)
+            return
+        event = message.fields(_Key)
+        if event.kind == "key_down" and not (event.repeat or event.is_repeat or event.value == 2):
+            if event.key is None:
+                raise message.malformed("a key_down has no field `key`")
+            keep_in_order(self.contacts, (message.timestamp_ns, event.key.upper()))
+
+    def outcome(self) -> Outcome:
+        return judge_sequence(self.contacts, KEYS, "wrong_or_extra_key", "incomplete_sequence")
+
+    def metrics(self) -> dict[str, Any]:
+        keys = [key for _, key in self.contacts]
+        return {"key_events": keys, "per_finger_latency_s": self.latencies()}
+
+
+TASK = Task(
+    id="keypress-ldr",
+    description="Press LEFT, DOWN and RIGHT on a keyboard, one finger each",
+    instruction=(
+        "Press the LEFT arrow key with the index finger, then DOWN with the middle finger, "
+        "then RIGHT with the ring finger. Press each once, and no other key."
+    ),
+    limit_s=10,
+    round_trials=20,
+    scorer=KeypressScorer,
+    devices=("hand", "keyboard"),
+    fingers=FINGERS,
+)

@@ -1,0 +1,120 @@
+"""piano-seq: three notes, three fingers, and how hard each was played."""
+
+import math
+import statistics
+from bisect import bisect_left
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+
+from xebench.recording.message import Message
+from xebench.tasks.scorer import Outcome, keep_in_order
+from xebench.tasks.sequence import COMMANDS, FingerScorer, judge_sequence
+from xebench.tasks.task import FINGERS, Task
+
+MIDI = "/midi/events"
+TACTILE = "/hand/tactile"
+NOTES = (60, 62, 64)
+MEDIUM_VELOCITY = (50, 90)
+TOUCH_WITHIN_NS = 50_000_000
+
+_FINGER_OF = dict(zip(NOTES, FINGERS, strict=True))
+
+
+class _Midi(msgspec.Struct):
+    kind: str | None = None
+    note: int | float | None = None
+    velocity: int | float | None = None
+
+
+class _Touch(msgspec.Struct, gc=False):
+    force_n: float | None = None
+    finger: str | None = None
+
+
+def medium_share(velocities: Sequence[float]) -> float | None:
+    low, high = MEDIUM_VELOCITY
+    return sum(low <= v <= high for v in velocities) / len(velocities) if velocities else None
+
+
+class PianoScorer(FingerScorer):
+    topics = frozenset((MIDI, COMMANDS, TACTILE))
+    wanted = NOTES
+
+    def __init__(self, task: Task, t0_ns: int) -> None:
+        super().__init__(task, t0_ns)
+        self._touches: list[tuple[int, float, str | None]] = []
+
+    def take(self, message: Message) -> None:
+        if message.topic == TACTILE:
+            touch = message.fields(_Touch)
+            if touch.force_n is not None and math.isfinite(touch.force_n):
+                keep_in_order(self._touches, (message.timestamp_ns, touch.force_n, touch.finger))
+        elif message.topic == MIDI:
+            self._take_note(message)
+        else:
+            super().take(message)
+
+    def _take_note(self, message: Message) -> None:
+        event = message.fields(_Midi)
+        if event.kind != "note_on" or event.velocity == 0:
+            return
+        if event.note is None or event.note not in range(128):
+            raise message.malformed(f"field `note` is {event.note}, not a MIDI note")
+        if event.velocity is not None and not 0 < event.velocity < 128:
+            raise message.malformed(f"field `velocity` is {event.velocity}, not 0 to 127")
+        keep_in_order(self.contacts, (message.timestamp_ns, int(event.note), event.velocity))
+
+    def outcome(self) -> Outcome:
+        incorrect = "note_sequence_incorrect"
+        return judge_sequence(self.contacts, NOTES, incorrect, incorrect)
+
+    def metrics(self) -> dict[str, Any]:
+        known = [velocity for _, _, velocity in self.contacts if velocity is not None]
+        return {
+            "notes": [note for _, note, _ in self.contacts],
+            "velocities": [velocity for _, _, velocity in self.contacts],
+            "per_finger_latency_s": self.latencies(),
+            "within_trial_velocity_stddev": statistics.pstdev(known) if known else None,
+            "medium_velocity_hit_rate": medium_share(known),
+            "tactile_velocity_correlation": _correlation(self.touch_and_velocity()),
+        }
+
+    def touch_and_velocity(self) -> list[tuple[float, float]]:
+        """The force in N at each note that has one, with the note's velocity."""
+        pairs = []
+        for stamp, note, velocity in self.contacts:
+            first = bisect_left(self._touches, stamp - TOUCH_WITHIN_NS, key=itemgetter(0))
+            last = bisect_left(self._touches, stamp + TOUCH_WITHIN_NS + 1, key=itemgetter(0))
+            near = [t for t in self._touches[first:last] if t[2] in (None, _FINGER_OF.get(note))]
+            if near and velocity is not None:
+                pairs.append((min(near, key=lambda touch: abs(touch[0] - stamp))[1], velocity))
+        return pairs
+
+
+def _correlation(pairs: list[tuple[float, float]]) -> float | None:
+    forces, velocities = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    # Equal floats can leave a variance of rounding noise, so they are compared directly.
+    if len(set(forces)) < 2 or len(set(velocities)) < 2:
+        return None
+    try:
+        return max(-1.0, min(1.0, statistics.correlation(forces, velocities)))
+    except (ValueError, OverflowError):
+        return None
+
+
+TASK = Task(
+    id="piano-seq",
+    description="Play C4, D4 and E4 on a MIDI keyboard, one finger each",
+    instruction=(
+        "Play C4 with the index finger, then D4 with the middle finger, then E4 with the ring "
+        "finger. Play each once at medium strength, and no other note."
+    ),
+    limit_s=10,
+    round_trials=20,
+    scorer=PianoScorer,
+    devices=("hand", "midi"),
+    fingers=FINGERS,
+)

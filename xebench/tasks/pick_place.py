@@ -1,0 +1,83 @@
+"""pick-place-ab: move an object from zone A into the tray, and let go of it."""
+
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
+
+import msgspec
+
+from xebench.recording.message import Message
+from xebench.tasks.scorer import Flag, Outcome, Scorer, keep_in_order
+from xebench.tasks.task import Task
+
+TRAY = "/scorer/tray_state"
+HAND = "/hand/state"
+STABLE_S = 1.0
+
+# The reference bench, in m in the arm's base frame: x forward, y left, the table at z = 0.
+ZONE_A = (0.35, 0.15)
+ZONE_A_SIZE = 0.10
+TRAY_CENTRE = (0.35, -0.15)
+TRAY_SIZE = (0.25, 0.18)
+TRAY_WALL_HEIGHT = 0.03
+HOME = (0.35, 0.0, 0.25)
+OBJECT_HEIGHTS = {"tennis_ball": 0.067, "rubiks_cube_3x3": 0.057, "whiteboard_marker": 0.018}
+
+
+class _Tray(msgspec.Struct):
+    object_inside: Flag = None
+    stable_duration_s: float | None = None
+
+
+class _Hand(msgspec.Struct):
+    open: Flag = None
+
+
+class PickPlaceScorer(Scorer):
+    topics = frozenset((TRAY, HAND))
+
+    def __init__(self, task: Task, t0_ns: int) -> None:
+        super().__init__(task, t0_ns)
+        self._settled: list[tuple[int]] = []
+        self._hand: list[tuple[int, bool]] = []
+        self._refused = 0
+        """How many of the first settled samples are known to have come with the hand closed."""
+
+    def take(self, message: Message) -> None:
+        stamp = message.timestamp_ns
+        if message.topic == TRAY:
+            tray = message.fields(_Tray)
+            if tray.object_inside and (tray.stable_duration_s or 0) >= STABLE_S:
+                keep_in_order(self._settled, (stamp,))
+        elif (is_open := message.fields(_Hand).open) is not None:
+            keep_in_order(self._hand, (stamp, bool(is_open)))
+        if self._refused and stamp <= self._settled[self._refused - 1][0]:
+            self._refused = bisect_left(self._settled, (stamp,))
+
+    def outcome(self) -> Outcome:
+        while self._refused < len(self._settled):
+            (stamp,) = self._settled[self._refused]
+            reports = bisect_right(self._hand, stamp, key=itemgetter(0))
+            if reports and self._hand[reports - 1][1]:
+                return Outcome("success", "success", stamp)
+            self._refused += 1
+        return Outcome("unfinished", "not_placed")
+
+
+TASK = Task(
+    id="pick-place-ab",
+    description="Move a ball, a cube or a marker from zone A into the tray",
+    instruction=(
+        "Pick up the object in zone A, put it in the tray, open the hand and move it away, "
+        "so that the object lies still in the tray for a second."
+    ),
+    limit_s=60,
+    round_trials=30,
+    scorer=PickPlaceScorer,
+    devices=("hand", "arm", "tray"),
+    objects={
+        "tennis_ball": "power_grasp",
+        "rubiks_cube_3x3": "power_grasp",
+        "whiteboard_marker": "precision_pinch",
+    },
+    settle_after_stop_s=2.0,
+)

@@ -1,0 +1,136 @@
+"""The verdict rules that all tasks share. One scorer serves the live loop and the finished file."""
+
+from bisect import insort
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from xebench.models import Score
+from xebench.recording.message import Message
+from xebench.tasks.task import Task
+
+TRIAL = "/dexbench/trial"
+INVALID = "/dexbench/invalid"
+FAILURE = "/dexbench/failure"
+TIMEOUT = "/dexbench/timeout"
+END = "/dexbench/end"
+MARKERS = frozenset((INVALID, FAILURE, TIMEOUT, END))
+
+STOPS = ("safety_stop", "operator_stop")
+"""After these, nothing moves until a person confirms."""
+FAILING_CAUSES = (*STOPS, "policy_error", "action_limit", "timeout")
+
+Flag = bool | Literal[0, 1] | None
+Stamped = TypeVar("Stamped", bound=tuple[Any, ...])
+
+
+class Outcome(NamedTuple):
+    """What the sensors show so far."""
+
+    state: Literal["success", "wrong", "unfinished"]
+    """The state "wrong" is a failure that nothing later can undo."""
+    reason: str
+    deciding_ns: int | None = None
+
+
+class _Marker(msgspec.Struct):
+    reason: str | None = None
+    type: str | None = None
+    cause: str | None = None
+    error: Any = None
+
+
+def keep_in_order(items: list[Stamped], item: Stamped) -> None:
+    """Add a tuple that starts with its stamp. Equal stamps stay in order of arrival."""
+    if items and item[0] < items[-1][0]:
+        insort(items, item, key=itemgetter(0))
+    else:
+        items.append(item)
+
+
+class Scorer:
+    """Takes a trial's messages in any order. A task's subclass sets `topics` and writes `take`,
+    `outcome` and, if it has any, `metrics`. `outcome` is called at every step, so it must be quick.
+    """
+
+    topics: frozenset[str] = frozenset()
+
+    def __init__(self, task: Task, t0_ns: int) -> None:
+        self.task = task
+        self.t0_ns = t0_ns
+        self.limit_ns = t0_ns + round(task.limit_s * 1e9)
+        self.evidence = self.topics | MARKERS
+        """Every topic that the verdict depends on."""
+        self.end_cause: str | None = None
+        self.ending: dict[str, Any] = {}
+        """All of the end marker's data."""
+        self.error: str | None = None
+        """The text of the first failure or fault."""
+        self._invalid: list[tuple[int, str]] = []
+        self._causes: set[str | None] = set()
+
+    def take(self, message: Message) -> None:
+        """A message on one of `topics`, stamped from t0 to the limit."""
+        raise NotImplementedError
+
+    def outcome(self) -> Outcome:
+        raise NotImplementedError
+
+    def metrics(self) -> dict[str, Any]:
+        return {}
+
+    def feed(self, message: Message) -> None:
+        """InputError names a wrongly typed field, and leaves the scorer as it was."""
+        if message.topic in MARKERS:
+            self._mark(message)
+        elif message.topic in self.topics and self.t0_ns <= message.timestamp_ns <= self.limit_ns:
+            self.take(message)
+
+    def _mark(self, message: Message) -> None:
+        marker = message.fields(_Marker)
+        if self.error is None and marker.error is not None:
+            self.error = str(marker.error)
+        if message.topic == INVALID:
+            keep_in_order(self._invalid, (message.timestamp_ns, marker.reason or "invalid"))
+        elif message.topic == FAILURE:
+            self._causes.add(marker.type if marker.type in FAILING_CAUSES else None)
+        elif message.topic == TIMEOUT:
+            self._causes.add("timeout")
+        else:
+            self.end_cause, self.ending = marker.cause, message.event().data
+
+    @property
+    def invalid(self) -> bool:
+        return bool(self._invalid)
+
+    @property
+    def safety_stop(self) -> bool:
+        return "safety_stop" in self._causes or self.end_cause == "safety_stop"
+
+    @property
+    def failure_cause(self) -> str | None:
+        """Why the trial was ended against the policy, if it was."""
+        if self.end_cause in FAILING_CAUSES:
+            return self.end_cause
+        return next((cause for cause in FAILING_CAUSES if cause in self._causes), None)
+
+    @property
+    def failed(self) -> bool:
+        """Whether the trial has already failed."""
+        state = self.outcome().state
+        ended = state == "unfinished" and self.failure_cause is not None
+        return self.safety_stop or state == "wrong" or ended
+
+    def score(self) -> Score:
+        state, reason, deciding_ns = self.outcome()
+        if self._invalid:
+            reason = self._invalid[0][1]
+        elif self.safety_stop:
+            reason = "safety_stop"
+        elif state == "unfinished":
+            reason = self.failure_cause or reason
+        success = state == "success" and not self.invalid and not self.safety_stop
+        seconds = (deciding_ns - self.t0_ns) / 1e9 if success and deciding_ns is not None else None
+        metrics = {"completion_time_s": seconds, **self.metrics()}
+        return Score(success, reason, metrics, self.invalid)

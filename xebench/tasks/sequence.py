@@ -1,0 +1,72 @@
+"""Scoring of contacts that must come in one exact order, each from its own finger."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import msgspec
+
+from xebench.recording.message import Message
+from xebench.tasks.scorer import Flag, Outcome, Scorer, keep_in_order
+from xebench.tasks.task import FINGERS, Task
+
+COMMANDS = "/hand/command"
+STRETCH_GAP_NS = 250_000_000
+
+
+def judge_sequence(
+    seen: Sequence[tuple[Any, ...]], wanted: Sequence[Any], wrong: str, unfinished: str
+) -> Outcome:
+    """Compare items that start with (stamp, value) against the one right order."""
+    for place, (stamp, value, *_) in enumerate(seen[: len(wanted) + 1]):
+        if place == len(wanted) or value != wanted[place]:
+            return Outcome("wrong", wrong, stamp)
+    if len(seen) == len(wanted):
+        return Outcome("success", "success", seen[-1][0])
+    return Outcome("unfinished", unfinished)
+
+
+class _Command(msgspec.Struct):
+    finger: str | int | None = None
+    pressed: Flag = None
+    pressed_fingers: list[str] | None = None
+
+    def presses(self, finger: str) -> bool | None:
+        """None if the command says nothing of this finger."""
+        if self.finger == finger and self.pressed is not None:
+            return bool(self.pressed)
+        return None if self.pressed_fingers is None else finger in self.pressed_fingers
+
+
+class FingerScorer(Scorer):
+    wanted: ClassVar[tuple[Any, Any, Any]]
+    """The keys of the index, middle and ring fingers, in that order."""
+
+    def __init__(self, task: Task, t0_ns: int) -> None:
+        super().__init__(task, t0_ns)
+        self.contacts: list[tuple[Any, ...]] = []
+        """In timestamp order, each starting with its stamp and key."""
+        self._commands: list[tuple[int, _Command]] = []
+
+    def take(self, message: Message) -> None:
+        keep_in_order(self._commands, (message.timestamp_ns, message.fields(_Command)))
+
+    def latencies(self) -> dict[str, float | None]:
+        """From the onset of each finger's press to the first contact of its own key."""
+        return {f: self._latency(f, key) for f, key in zip(FINGERS, self.wanted, strict=True)}
+
+    def _latency(self, finger: str, key: object) -> float | None:
+        contact_ns = next((contact[0] for contact in self.contacts if contact[1] == key), None)
+        if contact_ns is None:
+            return None
+        onset_ns = previous_ns = None
+        for stamp, command in self._commands:
+            if stamp > contact_ns:
+                break
+            pressing = command.presses(finger)
+            if pressing:
+                if previous_ns is None or stamp - previous_ns > STRETCH_GAP_NS:
+                    onset_ns = stamp
+                previous_ns = stamp
+            elif pressing is not None:
+                previous_ns = None
+        return None if onset_ns is None else (contact_ns - onset_ns) / 1e9
