@@ -1,0 +1,102 @@
+"""xebench cohort"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from xebench.cli.output import Output, printable, with_output
+from xebench.errors import InputError
+from xebench.files import write_json
+from xebench.results import wording
+from xebench.results.cohort import ADAPTED, Cohort, Comparison, Summary, build_cohort
+from xebench.results.manifest import manifest_of, select
+from xebench.results.runs import LeftOut
+
+manifest_option = click.option(
+    "--manifest", type=Path, metavar="FILE", help="Take the runs and exclusions from this file."
+)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=Path, metavar="PATH...")
+@manifest_option
+@click.option("--write-manifest", type=Path, metavar="FILE", help="Write down what was found.")
+@with_output
+def command(
+    out: Output, paths: tuple[Path, ...], manifest: Path | None, write_manifest: Path | None
+) -> None:
+    if write_manifest and write_manifest.exists():
+        raise InputError(f"{write_manifest} exists; choose another name")
+    selection = select(paths, manifest)
+    cohort = build_cohort(selection)
+    if write_manifest:
+        write_json(write_manifest, manifest_of(selection, write_manifest.parent))
+    out.document(cohort)
+    show_cohort(out, cohort)
+
+
+def show_cohort(out: Output, cohort: Cohort) -> None:
+    """The tables for a person. The caller gives the JSON document."""
+    if out.for_people:
+        for summary in cohort.summaries:
+            _show_summary(out, summary)
+        for comparison in cohort.comparisons:
+            _show_comparison(out, comparison)
+    show_left_out(out, cohort.left_out)
+
+
+def show_left_out(out: Output, left_out: Sequence[LeftOut]) -> None:
+    """A damaged run is named on standard error too, where a script's user will see it."""
+    if left_out:
+        out.table(["Run", "Why"], [(item.path, item.reason) for item in left_out], "Left out")
+    for item in left_out:
+        if item.kind == "damaged" and not out.for_people:
+            click.echo(printable(f"xebench: left out: {item.reason}"), err=True)
+
+
+def _show_summary(out: Output, summary: Summary) -> None:
+    out.say(f"{summary.task}: {summary.title}", "bold")
+    out.say(str(summary.conditions), "dim")
+    for label in summary.labels:
+        out.say(label, "bold yellow")
+    bodies = summary.bodies
+    columns: dict[str, list[str | None]] = {
+        "Body": [body.body for body in bodies],
+        "Succeeded": [wording.tally(body) for body in bodies],
+        "Success": [wording.figure(body.success_pct, "%") for body in bodies],
+        "95% interval": [wording.span(body.wilson_interval_pct) for body in bodies],
+        "Against teleop": [wording.pace(b.throughput) if b.throughput else None for b in bodies],
+        "Checkpoint": [body.checkpoint if summary.adapted else None for body in bodies],
+        "Not in σ": [None if b.eligible else f"needs {b.trials_needed} more" for b in bodies],
+    }
+    shown = {name: cells for name, cells in columns.items() if any(cells)}
+    out.table(list(shown), zip(*shown.values(), strict=True))
+    out.say(wording.headline(summary), "bold")
+    if reading := wording.reading(summary):
+        out.say(reading)
+    if summary.with_ineligible and summary.with_ineligible.coverage > 1:
+        out.say(f"With the ineligible bodies: {wording.headline(summary.with_ineligible)}")
+    out.say()
+
+
+def _show_comparison(out: Output, comparison: Comparison) -> None:
+    bodies = ", ".join(comparison.common_bodies) or "none"
+    out.say(f"{comparison.task}: policies over their common eligible bodies ({bodies})", "bold")
+    out.say(str(comparison.conditions), "dim")
+    if comparison.provisional:
+        out.say("Provisional: too few bodies are eligible for all of them.", "bold yellow")
+    if comparison.adapted:
+        out.say(ADAPTED, "bold yellow")
+    rows = [
+        (
+            policy.title + (", adapted" if policy.adapted else ""),
+            wording.figure(policy.sigma_pp),
+            wording.span(policy.sigma_interval_pp),
+            wording.figure(policy.chance_sigma_pp),
+            wording.figure(policy.mean_success_pct, "%"),
+            policy.coverage,
+        )
+        for policy in comparison.policies
+    ]
+    out.table(["Policy", "σ", "95% interval", "σ by chance", "Mean", "Bodies"], rows)

@@ -1,0 +1,125 @@
+"""Which trials count, and which are pooled into one cell of body × policy × task."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from xebench.results.record import TrialResult
+from xebench.results.runs import Conditions, LeftOut, Run, seconds
+from xebench.results.stats import Count
+
+
+class CellKey(NamedTuple):
+    conditions: Conditions
+    policy: str
+    model: str | None
+    body: str
+    checkpoint: str | None
+
+
+@dataclass
+class Cell:
+    key: CellKey
+    runs: list[Run] = field(default_factory=list)
+    trials: list[TrialResult] = field(default_factory=list)
+
+    @cached_property
+    def valid(self) -> list[TrialResult]:
+        return [trial for trial in self.trials if not trial.invalid]
+
+    @cached_property
+    def count(self) -> Count:
+        return Count(sum(trial.success for trial in self.valid), len(self.valid))
+
+    @property
+    def teleop(self) -> bool:
+        return self.runs[0].teleop
+
+    def costs(self) -> list[float] | None:
+        """Each valid trial's time to success, with the full limit for a failure, if known."""
+        limit_s = self.key.conditions.limit_s
+        times = [seconds(trial) if trial.success else limit_s for trial in self.valid]
+        known = [time for time in times if time is not None and time > 0]
+        return known if known and len(known) == len(times) else None
+
+
+def without_copies(runs: Iterable[Run]) -> tuple[list[Run], list[LeftOut]]:
+    """One of each run, oldest first. Of a run that was copied midway, the longest is kept."""
+    kept, left_out = [], []
+    originals: dict[Hashable, Run] = {}
+    for run in sorted(runs, key=lambda run: (-len(run.results.trials), run.published)):
+        marks = _marks(run)
+        if original := next((originals[mark] for mark in marks if mark in originals), None):
+            pairs = zip(run.results.trials, original.results.trials, strict=False)
+            same = all((a.success, a.invalid) == (b.success, b.invalid) for a, b in pairs)
+            but = "" if same else ", but with other verdicts; `xebench verify` tells which is right"
+            left_out.append(run.left_out("copy", f"a copy of {original.name}{but}"))
+        else:
+            originals |= dict.fromkeys(marks, run)
+            kept.append(run)
+    return sorted(kept, key=lambda run: (run.results.created_utc, run.name)), left_out
+
+
+def _marks(run: Run) -> list[Hashable]:
+    """What only a copy shares. People give unrelated runs the same id, so that is not enough."""
+    results = run.results
+    first = results.trials[0] if results.trials else TrialResult(success=False)
+    started = results.created_utc or tuple((t.success, seconds(t)) for t in results.trials)
+    policy = (results.policy, results.policy_config.model, results.checkpoint)
+    identity = (results.run_id, started, results.task, policy, run.body, first.seed)
+    return [identity, first.sha256] if first.sha256 else [identity]
+
+
+def pool(runs: Sequence[Run], whole_rounds: bool = True) -> tuple[list[Cell], list[LeftOut]]:
+    """The cells of runs that include no copies. Of trials with one seed, the first counts."""
+    cells: dict[CellKey, Cell] = {}
+    left_out = []
+    seeds: defaultdict[CellKey, set[Hashable]] = defaultdict(set)
+    for run in runs:
+        results, trials = run.results, run.results.trials
+        if problem := _unusable(run, whole_rounds):
+            left_out.append(run.left_out("unusable", problem))
+            continue
+        if whole_rounds and (size := run.round_trials) and (over := len(trials) % size):
+            reason = f"a partial round: {over} of {size} trials"
+            left_out.append(run.left_out("partial_round", reason, over))
+            trials = trials[:-over]
+        key = CellKey(
+            run.conditions,
+            results.policy,
+            results.policy_config.model,
+            run.body or run.name,
+            results.checkpoint,
+        )
+        fresh = trials if key.conditions.origin == "real" else _unseen(trials, seeds[key])
+        if repeats := len(trials) - len(fresh):
+            reason = f"{repeats} simulated trials repeat the seeds of earlier ones"
+            left_out.append(run.left_out("same_seed", reason, repeats))
+        if fresh:
+            cell = cells.setdefault(key, Cell(key))
+            cell.runs.append(run)
+            cell.trials += fresh
+    return list(cells.values()), left_out
+
+
+def _unusable(run: Run, whole_rounds: bool) -> str | None:
+    if not run.results.trials:
+        return "it has no trials"
+    if not whole_rounds:
+        return None
+    if run.results.run_type != "benchmark":
+        return f"its run_type is {run.results.run_type!r}, not 'benchmark'"
+    if run.body is None:
+        return "its session's hardware does not name the body; a manifest can"
+    return None if run.round_trials else "it does not say how many trials make a round"
+
+
+def _unseen(trials: list[TrialResult], seeds: set[Hashable]) -> list[TrialResult]:
+    fresh = []
+    for trial in trials:
+        if trial.seed is None or (trial.seed, trial.object_id) not in seeds:
+            seeds.add((trial.seed, trial.object_id))
+            fresh.append(trial)
+    return fresh

@@ -1,0 +1,148 @@
+"""The manifest: a cohort written down, so that it can be published and computed again."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import msgspec
+
+from xebench.errors import InputError
+from xebench.files import check_version, convert, read_json
+from xebench.results.cells import without_copies
+from xebench.results.runs import LeftOut, Run, find_runs, require_runs
+
+FORMAT = 1
+
+Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$", max_length=4096)]
+
+
+class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """A run, or a folder of runs. The last three keys fill in or must equal what is recorded."""
+
+    path: Text
+    """From the manifest's folder."""
+    body: Text | None = None
+    """Replaces the recorded id, so that two names for one body can be joined."""
+    checkpoint: Text | None = None
+    adapter: Text | None = None
+    scene_set: Text | None = None
+
+
+class Exclusion(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    path: Text | None = None
+    body: Text | None = None
+    reason: Text
+
+    def __post_init__(self) -> None:
+        if (self.path is None) == (self.body is None):
+            raise ValueError("an exclusion names either a `path` or a `body`")
+
+
+class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    format: int = FORMAT
+    runs: Annotated[list[Entry], msgspec.Meta(min_length=1)]
+    exclusions: list[Exclusion] = []
+
+
+@dataclass
+class Selection:
+    """Runs with no copies among them, and what was set aside."""
+
+    runs: list[Run]
+    left_out: list[LeftOut]
+
+    @classmethod
+    def of(cls, paths: Iterable[Path]) -> Self:
+        found, damaged = require_runs(paths)
+        runs, copies = without_copies(found)
+        return cls(runs, damaged + copies)
+
+
+def select(paths: Sequence[Path], manifest: Path | None) -> Selection:
+    if bool(paths) == bool(manifest):
+        raise InputError("give either the folders of runs or --manifest FILE")
+    return read_manifest(manifest) if manifest else Selection.of(paths)
+
+
+def read_manifest(path: Path) -> Selection:
+    document = read_json(path, dict[str, Any])
+    check_version(path, convert(document.get("format", FORMAT), int, f"{path}: format"), FORMAT)
+    manifest = convert(document, Manifest, str(path))
+    entries: dict[Path, Entry] = {}
+    found, left_out = [], []
+    for entry in manifest.runs:
+        where = path.parent / entry.path
+        runs, damaged = find_runs([where]) if where.exists() else ([], [])
+        if not runs and not damaged:
+            raise InputError(f"{path} names {entry.path}, where there is no run; correct it")
+        for run in runs:
+            if entries.setdefault(run.path.resolve(), entry) is not entry:
+                raise InputError(f"{path} names {run.name} twice; keep one")
+        found += runs
+        left_out += damaged
+    excluded = _Excluded(path, manifest.exclusions)
+    left_out = [item for item in left_out if not excluded.covers(Path(item.path), None)]
+    bodies = {run.path: entries[run.path.resolve()].body or run.body for run in found}
+    runs, copies = without_copies(r for r in found if not excluded.covers(r.path, bodies[r.path]))
+    for run in runs:
+        run.body = bodies[run.path]
+        _apply(entries[run.path.resolve()], run, path)
+    return Selection(runs, left_out + copies + excluded.report())
+
+
+def _apply(entry: Entry, run: Run, manifest: Path) -> None:
+    for key in ("checkpoint", "adapter", "scene_set"):
+        stated, recorded = getattr(entry, key), getattr(run.results, key)
+        if stated and recorded and stated != recorded:
+            raise InputError(
+                f"{manifest} gives {run.name} the {key} {stated!r}, but it recorded {recorded!r}; "
+                "correct the manifest, or exclude the run"
+            )
+        setattr(run.results, key, stated or recorded)
+
+
+class _Excluded:
+    def __init__(self, manifest: Path, exclusions: list[Exclusion]) -> None:
+        self._manifest = manifest
+        self._paths = {(manifest.parent / e.path).resolve(): e for e in exclusions if e.path}
+        self._bodies = {e.body: e for e in exclusions if e.body}
+        self._hits: list[tuple[Path, Exclusion]] = []
+
+    def covers(self, path: Path, body: str | None) -> bool:
+        real = path.resolve()
+        hits = [self._paths[p] for p in (real, *real.parents) if p in self._paths]
+        hits += [self._bodies[body]] if body and body in self._bodies else []
+        self._hits += [(path, exclusion) for exclusion in hits]
+        return bool(hits)
+
+    def report(self) -> list[LeftOut]:
+        """A mistyped exclusion would let its runs in, so each must name something."""
+        named = [(str(self._manifest.parent / str(e.path)), e) for e in self._paths.values()]
+        named += [(str(path.parent), e) for path, e in self._hits if e.body]
+        absent = [e.path for path, e in self._paths.items() if not path.exists()]
+        absent += self._bodies.keys() - {exclusion.body for _, exclusion in self._hits}
+        if absent:
+            raise InputError(f"{self._manifest} excludes {absent[0]}, which is not there; drop it")
+        return [LeftOut(kind="excluded", path=path, reason=e.reason) for path, e in named]
+
+
+def manifest_of(selection: Selection, folder: Path) -> Manifest:
+    """The manifest that gives the same cohort again, if it is stored in `folder`."""
+
+    def relative(name: str) -> str:
+        return os.path.relpath(Path(name).resolve(), folder.resolve())
+
+    entries = [
+        Entry(
+            path=relative(str(run.path)),
+            body=run.body,
+            checkpoint=run.results.checkpoint or None,
+            adapter=run.results.adapter or None,
+            scene_set=run.results.scene_set or None,
+        )
+        for run in selection.runs
+    ]
+    exclusions = [Exclusion(path=relative(i.path), reason=i.reason) for i in selection.left_out]
+    return Manifest(runs=entries, exclusions=exclusions)

@@ -1,0 +1,187 @@
+"""Finds runs on disk, and says under what conditions each was measured."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from xebench.body import Origin
+from xebench.errors import InputError
+from xebench.results.record import FILE_NAME, Results, TrialResult, read_results, results_path
+from xebench.results.session import body_of
+from xebench.tasks import BUILT_IN
+from xebench.tasks.task import PROTOCOL_VERSION
+
+Kind = Literal["damaged", "copy", "excluded", "unusable", "partial_round", "same_seed"]
+
+NOT_REAL: dict[Origin, str] = {"sim": "Simulation", "emulated": "Emulation", "mock": "Mock"}
+
+
+class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+    """Trials are pooled or compared only where all of this is equal."""
+
+    task: str
+    origin: Origin
+    protocol_version: str
+    limit_s: float | None
+    scene_set: str | None
+    paused: bool
+    verdict_source: str | None
+
+    def __str__(self) -> str:
+        parts = [
+            NOT_REAL.get(self.origin, "real hardware").lower(),
+            f"protocol {self.protocol_version}",
+            self.limit_s and f"limit {self.limit_s:g} s",
+            self.scene_set and f"scenes {self.scene_set}",
+            self.paused and "clock paused while the policy thinks",
+            self.verdict_source and f"verdicts: {self.verdict_source}",
+        ]
+        return ", ".join(str(part) for part in parts if part)
+
+
+class LeftOut(msgspec.Struct, kw_only=True):
+    kind: Kind
+    path: str
+    reason: str
+    trials: int | None = None
+    """How many trials, where the rest of the run counts."""
+
+
+@dataclass
+class Run:
+    path: Path
+    """Its results file."""
+    results: Results
+    body: str | None
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def name(self) -> str:
+        """The path that stands for it."""
+        return str(self.folder if self.path.name == FILE_NAME else self.path)
+
+    @property
+    def published(self) -> bool:
+        """Whether the published tool wrote it."""
+        return self.results.format is None
+
+    @property
+    def teleop(self) -> bool:
+        return (self.results.policy_type or self.results.policy) == "teleop"
+
+    @property
+    def round_trials(self) -> int | None:
+        task = BUILT_IN.get(self.results.task)
+        return task.round_trials if task else self.results.protocol_trials
+
+    @property
+    def conditions(self) -> Conditions:
+        results, task = self.results, BUILT_IN.get(self.results.task)
+        return Conditions(
+            task=results.task,
+            origin=_origin(results),
+            protocol_version=results.protocol_version or PROTOCOL_VERSION,
+            limit_s=results.limit_s or (float(task.limit_s) if task else None),
+            scene_set=results.scene_set,
+            paused=results.paused,
+            verdict_source=results.verdict_source,
+        )
+
+    def left_out(self, kind: Kind, reason: str, trials: int | None = None) -> LeftOut:
+        return LeftOut(kind=kind, path=self.name, reason=reason, trials=trials)
+
+
+def policy_name(policy: str, model: str | None, checkpoint: str | None = None) -> str:
+    details = ", ".join(part for part in (model, checkpoint) if part and part not in policy)
+    return f"{policy} ({details})" if details else policy
+
+
+def number(value: object) -> float | None:
+    """A metric as a number. Other tools, and custom tasks, may have stored anything there."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if abs(value) < 1e100 else None
+
+
+def seconds(trial: TrialResult) -> float | None:
+    """The time that a successful trial took."""
+    return number(trial.metrics.get("completion_time_s")) if trial.success else None
+
+
+def _origin(results: Results) -> Origin:
+    if results.origin in (None, "real"):
+        return "mock" if results.mock else "real"
+    return results.origin
+
+
+def open_run(path: Path) -> Run:
+    """The run of a folder or a results file, whether or not its counts add up."""
+    path = results_path(path)
+    results = read_results(path)
+    hardware, task = results.session_metadata.get("hardware"), BUILT_IN.get(results.task)
+    body = results.embodiment
+    if not body and isinstance(hardware, dict):
+        body = body_of(hardware, task is not None and "arm" in task.devices)
+    if not body and results.mock:
+        body = results.adapter
+    return Run(path, results, body or None)
+
+
+def read_run(path: Path) -> Run:
+    run = open_run(path)
+    stated, listed = run.results.trial_count, len(run.results.trials)
+    if stated not in (None, listed):
+        raise InputError(f"{run.path} lists {listed} of its {stated} trials; restore the file")
+    return run
+
+
+def find_runs(paths: Iterable[Path]) -> tuple[list[Run], list[LeftOut]]:
+    """Every run at or under the paths, and the ones that cannot be read."""
+    runs, damaged, seen = [], [], set()
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist; give a run's folder, or a folder of runs")
+        for found in _search(path, set()) if path.is_dir() else [path]:
+            if (real := os.path.realpath(found)) in seen:
+                continue
+            seen.add(real)
+            try:
+                runs.append(read_run(found))
+            except InputError as error:
+                where = found.parent if found.name == FILE_NAME else found
+                damaged.append(LeftOut(kind="damaged", path=str(where), reason=str(error)))
+    return runs, damaged
+
+
+def require_runs(paths: Iterable[Path]) -> tuple[list[Run], list[LeftOut]]:
+    """Like `find_runs`, but there must be a readable one."""
+    paths = list(paths)
+    runs, damaged = find_runs(paths)
+    if not runs:
+        nothing = f"no {FILE_NAME} under {', '.join(map(str, paths))}; `xebench run` writes one"
+        raise InputError(damaged[0].reason if damaged else nothing)
+    return runs, damaged
+
+
+def _search(folder: Path, visited: set[tuple[int, int]]) -> Iterator[Path]:
+    """A folder that has trials but no results, or cannot be listed, is given too, to be named."""
+    try:
+        status = folder.stat()
+        entries = list(os.scandir(folder))
+    except OSError:
+        yield folder / FILE_NAME
+        return
+    if (identity := (status.st_dev, status.st_ino)) in visited:
+        return
+    visited.add(identity)
+    if any(entry.name in (FILE_NAME, "trial-001.mcap") for entry in entries):
+        yield folder / FILE_NAME
+    for name in sorted(e.name for e in entries if e.is_dir() and not e.name.startswith(".")):
+        yield from _search(folder / name, visited)

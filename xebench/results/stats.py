@@ -1,0 +1,131 @@
+"""Intervals and tests. Shares run from 0 to 1, and every interval is a nominal 95%.
+
+numpy and scipy are imported late, and `scipy.stats` only where `scipy.special` will not do.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+ALPHA = 0.05
+Z = statistics.NormalDist().inv_cdf(1 - ALPHA / 2)
+
+_PERMUTATIONS = 20_000
+_RESAMPLES = 2_000
+
+Interval = tuple[float, float]
+
+
+class Count(NamedTuple):
+    successes: int
+    trials: int
+
+    @property
+    def rate(self) -> float:
+        return self.successes / self.trials
+
+
+def wilson(count: Count) -> Interval:
+    successes, trials = count
+    centre = (successes + Z**2 / 2) / (trials + Z**2)
+    half = Z * math.sqrt(successes * (1 - count.rate) + Z**2 / 4) / (trials + Z**2)
+    return (centre - half if successes else 0.0, centre + half if successes < trials else 1.0)
+
+
+def sigma(counts: Sequence[Count]) -> float:
+    return statistics.pstdev(count.rate for count in counts)
+
+
+def chance_sigma(counts: Sequence[Count]) -> tuple[float, float]:
+    """The mean and the 95th percentile of σ, were every body's true rate their mean."""
+    from scipy.special import chdtri, poch
+
+    bodies, rate = len(counts), statistics.fmean(count.rate for count in counts)
+    variance = rate * (1 - rate) * statistics.fmean(1 / count.trials for count in counts)
+    mean = math.sqrt(2 * variance / bodies) * float(poch((bodies - 1) / 2, 0.5))
+    return mean, math.sqrt(variance / bodies * chdtri(bodies - 1, ALPHA))
+
+
+def sigma_interval(counts: Sequence[Count]) -> Interval:
+    """For the σ of these bodies' true rates.
+
+    Noise inflates σ, so the lower end inverts a noncentral chi-square, and can be 0. The upper end
+    uses that the σ seen is at least the true σ plus the noise along one direction.
+    """
+    from scipy.special import chdtri, chndtrinc
+
+    bodies, seen = len(counts), sigma(counts)
+    mean = statistics.fmean(count.rate for count in counts)
+    # Two added successes and failures keep a body at 0 or 100% from looking free of noise.
+    variances = [(k + 2) * (n - k + 2) / (n + 4) ** 3 for k, n in counts]
+    weights = [(count.rate - mean) ** 2 for count in counts]
+    noise = max(statistics.fmean(variances), statistics.fmean(variances, weights) if seen else 0)
+    statistic, low = bodies * seen**2 / noise, 0.0
+    if statistic > chdtri(bodies - 1, ALPHA / 2):
+        low = math.sqrt(chndtrinc(statistic, bodies - 1, 1 - ALPHA / 2) * noise / bodies)
+    largest = math.sqrt(bodies // 2 * (bodies - bodies // 2)) / bodies
+    return low, min(seen + Z * math.sqrt(max(variances) / bodies), largest)
+
+
+def alike_p(counts: Sequence[Count]) -> float:
+    """The p-value of "all bodies have one true rate", by Pearson's statistic.
+
+    Where a count is expected to be under 5, seeded permutations replace the chi-square curve.
+    """
+    import numpy as np
+    from scipy.special import chdtrc
+
+    successes, trials = np.array(counts).T
+    rate = successes.sum() / trials.sum()
+    if rate in (0, 1):
+        return 1.0
+    expected = rate * trials
+    weights = 1 / (expected * (1 - rate))
+    seen = (successes - expected) ** 2 @ weights
+    if min(rate, 1 - rate) * trials.min() >= 5:
+        return float(chdtrc(len(counts) - 1, seen))
+    draws = max(_RESAMPLES, _PERMUTATIONS * 3 // len(counts))
+    dealt = np.random.default_rng(0).multivariate_hypergeometric(trials, successes.sum(), draws)
+    as_far = np.count_nonzero((dealt - expected) ** 2 @ weights >= seen - 1e-9)
+    return float((as_far + 1) / (draws + 1))
+
+
+def ratio_interval(above: Sequence[float], below: Sequence[float]) -> Interval:
+    """A seeded percentile bootstrap of the ratio of two samples' means."""
+    import numpy as np
+
+    random = np.random.default_rng(0)
+    means = []
+    for sample in map(np.sort, (above, below)):
+        batches = [(_RESAMPLES // 20, len(sample))] * 20
+        picks = (random.integers(len(sample), size=shape) for shape in batches)
+        means.append(np.concatenate([sample[pick].mean(axis=1) for pick in picks]))
+    low, high = np.quantile(means[0] / means[1], [ALPHA / 2, 1 - ALPHA / 2])
+    return float(low), float(high)
+
+
+def difference_interval(a: Count, b: Count) -> Interval:
+    """Newcombe's interval for a's rate less b's."""
+    (a_low, a_high), (b_low, b_high) = wilson(a), wilson(b)
+    return (
+        a.rate - b.rate - math.hypot(a.rate - a_low, b_high - b.rate),
+        a.rate - b.rate + math.hypot(a_high - a.rate, b.rate - b_low),
+    )
+
+
+def fisher_p(a: Count, b: Count) -> float:
+    """Fisher's exact test, two-sided."""
+    from scipy.stats import fisher_exact
+
+    return float(fisher_exact([[k, n - k] for k, n in (a, b)]).pvalue)
+
+
+def trials_to_tell(a: float, b: float) -> int | None:
+    """The trials on each side that tell two true rates apart four times in five (Fleiss)."""
+    if a == b:
+        return None
+    gap, mean = abs(a - b), (a + b) / 2
+    power = statistics.NormalDist().inv_cdf(0.8) * math.sqrt(a * (1 - a) + b * (1 - b))
+    plain = ((Z * math.sqrt(2 * mean * (1 - mean)) + power) / gap) ** 2
+    return math.ceil(plain / 4 * (1 + math.sqrt(1 + 4 / (plain * gap))) ** 2)
