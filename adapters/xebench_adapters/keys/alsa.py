@@ -1,0 +1,104 @@
+"""MIDI inputs on the ALSA sequencer, through python-rtmidi."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from xebench.errors import DeviceFault, InputError
+from xebench.loading import extra
+from xebench_adapters import finding
+from xebench_adapters.finding import Finder, Found, identify, no_access
+
+Receiver = Callable[[list[int], float], None]
+"""Takes a message's bytes, and the seconds since the message before it."""
+
+_PORT = re.compile(r"(?P<client>.*?):(?P<port>.*?)\s* (?P<number>\d+):\d+", re.DOTALL)
+_FIRST_CARD_CLIENT, _CLIENTS_PER_CARD, _FIRST_USER_CLIENT = 16, 4, 128
+_CALLBACK_ENDS_S = 0.02
+
+
+def sequencer_problem() -> str | None:
+    node = finding.DEV / "snd/seq"
+    if not node.exists():
+        return "there is no ALSA sequencer; run `sudo modprobe snd-seq`, or pass /dev/snd in"
+    return no_access(str(node), "audio", os.R_OK | os.W_OK)
+
+
+def _client(stack: ExitStack) -> Any:
+    try:
+        with extra("rig"):
+            import rtmidi
+    except ImportError as error:
+        raise InputError(f"{error}; install ALSA's library, libasound2") from None
+    client = rtmidi.MidiIn(rtmidi.API_LINUX_ALSA, "xebench")
+    stack.callback(client.delete)
+    return client
+
+
+def _card(port: str) -> int | None:
+    """The sound card of a port, whose name ends in its client's number."""
+    number = int(port.rpartition(" ")[2].partition(":")[0])
+    return (
+        None if number >= _FIRST_USER_CLIENT else (number - _FIRST_CARD_CLIENT) // _CLIENTS_PER_CARD
+    )
+
+
+def inputs(ports: list[str | None]) -> list[Found]:
+    """The ports as devices, but for the system's own loopback. Their numbers are no identity."""
+    found = []
+    for port in ports:
+        if port and (parts := _PORT.fullmatch(port)) and int(parts["number"]) >= _FIRST_CARD_CLIENT:
+            one = Found(parts["port"], nodes=(port,))
+            if (card := _card(port)) is not None:
+                one = identify(finding.SYSFS / f"sound/card{card}", one.name, one.nodes)
+            found.append(replace(one, maker=one.maker or parts["client"]))
+    return found
+
+
+def list_ports() -> list[Found]:
+    with ExitStack() as stack:
+        return inputs(_client(stack).get_ports())
+
+
+class AlsaInput:
+    def __init__(self, wanted: dict[str, str]) -> None:
+        self._finder = Finder("midi", "MIDI input", wanted)
+        self._client: Any = None
+        self._port = ""
+        self._inode: int | None = None
+
+    def open(self, stack: ExitStack, receive: Receiver) -> Found:
+        if problem := sequencer_problem():
+            raise DeviceFault("midi_denied", problem)
+        # A client that is used again after an unplug gives wrong gaps between messages.
+        self._client = client = _client(stack)
+        ports = client.get_ports()
+        found = self._finder.choose(inputs(ports))
+        self._port = found.nodes[0]
+        self._inode = self._card_inode()
+        client.set_callback(lambda message, _: receive(*message))
+        stack.callback(self._silence)
+        client.open_port(ports.index(self._port), "xebench")
+        return found
+
+    def present(self) -> bool:
+        """A card that was plugged in again has the old name and a new node, and is not heard."""
+        return self._port in self._client.get_ports() and self._card_inode() == self._inode
+
+    def _card_inode(self) -> int | None:
+        try:
+            return Path(finding.DEV, f"snd/controlC{_card(self._port)}").stat().st_ino
+        except OSError:
+            return None
+
+    def _silence(self) -> None:
+        # Closing waits for rtmidi's thread while holding the interpreter lock, which a callback
+        # on that thread needs. So none may be under way.
+        self._client.cancel_callback()
+        time.sleep(_CALLBACK_ENDS_S)
+        self._client.close_port()

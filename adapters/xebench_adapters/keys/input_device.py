@@ -1,0 +1,78 @@
+"""The base of the drivers that read a Linux input device."""
+
+import errno
+import select
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+import msgspec
+
+from xebench.body import SECOND
+from xebench.errors import DeviceFault
+from xebench.loading import extra
+from xebench.rig.devices import DeviceInfo
+from xebench_adapters.keys.inputs import Node, Source
+from xebench_adapters.stream import StreamingDevice
+
+with extra("rig"):
+    from evdev import ecodes
+
+
+class InputDevice(StreamingDevice):
+    """Hands a subclass each event with the kernel's stamp, and tells it of any that were lost."""
+
+    def __init__(self, info: DeviceInfo, source: Source) -> None:
+        super().__init__(info)
+        self.source = source
+        self.nodes: Sequence[Node] = ()
+        self._stack = ExitStack()
+        self._opened_ns = 0
+        self._gaps: dict[Node, int] = {}
+
+    def take(self, kind: int, code: int, value: int, stamp_ns: int) -> None:
+        raise NotImplementedError
+
+    def resync(self, gap_ns: int | None) -> None:
+        """Ask the nodes for their state: on opening, and after a gap that ended at `gap_ns`."""
+        raise NotImplementedError
+
+    def held(self) -> set[int]:
+        return {code for node in self.nodes for code in node.active_keys()}
+
+    def open(self) -> None:
+        found, self.nodes = self.source.open(self._stack)
+        self.info = msgspec.structs.replace(
+            self.info, manufacturer=found.maker, model=found.name, serial=found.serial
+        )
+        self._opened_ns, self._gaps = time.monotonic_ns(), {}
+        self.resync(None)
+
+    def poll(self) -> None:
+        try:
+            for node in select.select(self.nodes, [], [], 0.05)[0]:
+                with suppress(BlockingIOError):
+                    self._drain(node)
+        except OSError as error:
+            if error.errno != errno.ENODEV:
+                raise
+            detail = f"{self.info.identity} was unplugged; plug it in again"
+            raise DeviceFault(f"{self.info.role}_lost", detail) from None
+
+    def _drain(self, node: Node) -> None:
+        for event in node.read():
+            stamp_ns = event.sec * SECOND + event.usec * 1000
+            if (event.type, event.code) == (ecodes.EV_SYN, ecodes.SYN_DROPPED):
+                # Switching the clock leaves this marker too, ahead of a packet that is whole.
+                if stamp_ns + 1000 > self._opened_ns:
+                    self._gaps.setdefault(node, stamp_ns)
+            elif node not in self._gaps:
+                self.take(event.type, event.code, event.value, stamp_ns)
+            elif (event.type, event.code) == (ecodes.EV_SYN, ecodes.SYN_REPORT):
+                self.counts["overflows"] += 1
+                self.resync(self._gaps.pop(node))
+                return  # the rest of this batch is older than the state just read
+
+    def release(self) -> None:
+        self._stack.close()
+        self.nodes = ()

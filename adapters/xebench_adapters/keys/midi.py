@@ -1,0 +1,125 @@
+"""The MIDI keyboard that the robot plays."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Annotated, Protocol
+
+import msgspec
+
+from xebench.errors import DeviceFault
+from xebench.loading import extra
+from xebench.models import Event
+from xebench.rig.devices import Bench, Device, DeviceInfo
+from xebench.rig.plugged import Plugged
+from xebench.tasks.piano import MIDI
+from xebench_adapters import finding
+from xebench_adapters.emulators.piano import EmulatedPiano
+from xebench_adapters.emulators.plug import Unplugging
+from xebench_adapters.emulators.world import World
+from xebench_adapters.finding import Found, Selector
+from xebench_adapters.keys import alsa
+from xebench_adapters.stream import StreamingDevice
+
+with extra("rig"):
+    import mido
+
+PRESENCE_EVERY_S = 0.05
+
+
+class MidiDriver(Selector, frozen=True, kw_only=True):
+    channel: Annotated[int, msgspec.Meta(ge=1, le=16)] | None = None
+    """Hear only this channel, for a piano that sends each note on two."""
+    emulator: Unplugging = Unplugging()
+
+    def build(self, name: str, bench: Bench) -> Sequence[Device]:
+        if not bench.emulate:
+            return [Piano(alsa.AlsaInput(self.wanted), self.channel)]
+        emulator = EmulatedPiano(bench.shared(World), self.emulator, self.channel or 1)
+        return [Piano(emulator, self.channel, emulator.plug.start_trial)]
+
+    @classmethod
+    def plugged_in(cls) -> Sequence[Plugged]:
+        if not any(finding.SYSFS.glob("sound/midiC*")):
+            return []
+        if problem := alsa.sequencer_problem():
+            return [Plugged("midi", "a MIDI device", problem=problem)]
+        found = alsa.list_ports()
+        doubt = "it is not on USB, so it may be a program's port"
+        return [
+            Plugged("midi", p.name, p.keys(found), None if p.usb_port else doubt) for p in found
+        ]
+
+
+class Port(Protocol):
+    """The ALSA sequencer, or an emulator."""
+
+    def open(self, stack: ExitStack, receive: alsa.Receiver) -> Found:
+        """Open the port, which closes with the stack."""
+
+    def present(self) -> bool:
+        """Whether it is still the device that was opened. Nothing else tells of an unplug."""
+
+
+class Piano(StreamingDevice):
+    """MIDI has no absolute time, so each message is stamped as it arrives, and says so."""
+
+    def __init__(
+        self, port: Port, channel: int | None = None, on_zero: Callable[[], None] | None = None
+    ) -> None:
+        origin = "real" if isinstance(port, alsa.AlsaInput) else "emulated"
+        super().__init__(
+            DeviceInfo(
+                role="midi", manufacturer="", model="MIDI keyboard", origin=origin, topics=(MIDI,)
+            )
+        )
+        self.port = port
+        self._channel, self._on_zero = channel, on_zero
+        self._stack = ExitStack()
+        self._down: frozenset[int] = frozenset()
+
+    def open(self) -> None:
+        self._down = frozenset()
+        found = self.port.open(self._stack, self._receive)
+        self.info = msgspec.structs.replace(
+            self.info, manufacturer=found.maker, model=found.name, serial=found.serial
+        )
+
+    def _receive(self, raw: list[int], delta_s: float) -> None:
+        now_ns = time.monotonic_ns()
+        try:
+            data = mido.Message.from_bytes(raw).dict()
+        except (ValueError, IndexError):
+            self.counts["bad_frames"] += 1
+            return
+        del data["time"]
+        kind = data.pop("type")
+        if "channel" in data:
+            data["channel"] += 1
+            if self._channel not in (None, data["channel"]):
+                return
+        if kind == "note_on" and data["velocity"] > 0:
+            self._down |= {data["note"]}
+        elif kind in ("note_on", "note_off"):
+            kind, self._down = "note_off", self._down - {data["note"]}
+        self.emit(
+            Event(MIDI, now_ns, {"kind": kind, **data, "delta_s": delta_s, "stamp": "arrival"})
+        )
+
+    def poll(self) -> None:
+        if not self.port.present():
+            detail = f"{self.info.identity} was unplugged or switched off; connect it again"
+            raise DeviceFault("midi_lost", detail)
+        time.sleep(PRESENCE_EVERY_S)
+
+    def unready(self) -> str | None:
+        notes = ", ".join(map(str, sorted(self._down)))
+        return f"note {notes} is held down" if notes else None
+
+    def zero(self) -> None:
+        super().zero()
+        if self._on_zero:
+            self._on_zero()
+
+    def release(self) -> None:
+        self._stack.close()
