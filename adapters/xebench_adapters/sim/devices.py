@@ -1,0 +1,161 @@
+"""A rig's devices on top of any physics engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xebench.body import SECOND
+from xebench.errors import DeviceFault
+from xebench.models import Event
+from xebench.rig.devices import Actuator, Bench, Device, DeviceInfo, Joints, Role, Vector
+from xebench.rig.poses import Poses
+from xebench.tasks.piano import TACTILE
+from xebench_adapters.sim.keys import Keyboard, KeyDetector
+from xebench_adapters.sim.physics import SCENE_SET, Physics
+from xebench_adapters.sim.world import World
+
+SCENE = "/privileged/scene"
+SCENE_HZ = 30.0
+SAMPLE_HZ = 200.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limb:
+    """A hand or an arm, as the rig sees it."""
+
+    model: str
+    joints: Joints
+    poses: Poses
+    delay_s: float = 0.0
+    """From a command until the servos have it."""
+
+
+class Sensor(Device):
+    """Keeps what it senses while the world steps, until it is read."""
+
+    def __init__(
+        self, world: World, role: Role, model: str, topics: tuple[str, ...], hz: float | None = None
+    ) -> None:
+        self.world = world
+        self.events: list[Event] = []
+        self.info = DeviceInfo(
+            role=role,
+            manufacturer="xebench",
+            model=model,
+            origin="sim",
+            topics=topics,
+            rate_hz=world.every(hz, self.sample) if hz else None,
+        )
+
+    def sample(self, now_ns: int) -> None:
+        raise NotImplementedError
+
+    def prepare(self, trial: dict[str, Any]) -> None:
+        self.events = []
+
+    def read(self) -> list[Event]:
+        events, self.events = self.events, []
+        if self.world.fault and not events:
+            raise self.world.fault
+        return events
+
+
+class Servos(Sensor, Actuator):
+    def __init__(self, world: World, role: Role, limb: Limb, hz: float) -> None:
+        super().__init__(world, role, limb.model, (f"/{role}/state",), hz)
+        self.joints = limb.joints
+        self._poses = limb.poses
+        self._delay_ns = round(limb.delay_s * SECOND)
+
+    def poses(self) -> Poses:
+        return self._poses
+
+    def sample(self, now_ns: int) -> None:
+        position, velocity, effort = self.world.physics.joint_state(self.info.role)
+        data = {"position": position, "velocity": velocity, "effort": effort}
+        self.events.append(Event(self.info.topics[0], now_ns, data))
+
+    def position(self) -> Vector:
+        if fault := self.world.fault:
+            raise DeviceFault(fault.reason, str(fault))
+        return self.world.physics.joint_state(self.info.role)[0]
+
+    def enable(self) -> None:
+        self.world.hold(self.info.role)
+
+    def command(self, targets: Vector) -> None:
+        self.world.send(self.info.role, targets, self._delay_ns)
+
+    def stop(self) -> None:
+        self.world.hold(self.info.role)
+
+
+class Hand(Servos):
+    """Every simulated rig has one, so it is the device that opens, resets and shows the world."""
+
+    def __init__(self, world: World, limb: Limb, hz: float) -> None:
+        super().__init__(world, "hand", limb, hz)
+        if not world.paused:
+            world.every(SCENE_HZ, self._show)
+
+    def connect(self) -> None:
+        self.world.open()
+
+    def prepare(self, trial: dict[str, Any]) -> None:
+        super().prepare(trial)
+        self.world.reset(trial)
+
+    def health(self) -> dict[str, Any]:
+        world = self.world
+        figures = {"placement_m": world.placement.offset, "placement_yaw": world.placement.yaw}
+        return figures if world.paused else figures | {"behind_wall_s": world.behind_ns / SECOND}
+
+    def close(self) -> None:
+        self.world.close()
+
+    def _show(self, now_ns: int) -> None:
+        if shapes := self.world.physics.shapes():
+            self.events.append(Event(SCENE, now_ns, {"shapes": shapes}))
+
+
+class Touch(Sensor):
+    def __init__(self, world: World, fingers: Sequence[str], hz: float) -> None:
+        super().__init__(world, "touch", "simulated fingertips", (TACTILE,), hz)
+        self._fingers = fingers
+
+    def sample(self, now_ns: int) -> None:
+        for finger, force in zip(self._fingers, self.world.physics.touch(), strict=True):
+            self.events.append(Event(TACTILE, now_ns, {"finger": finger, "force_n": force}))
+
+
+class Keys(Sensor):
+    def __init__(self, world: World, keyboard: Keyboard) -> None:
+        model = "simulated piano" if keyboard.role == "midi" else "simulated keyboard"
+        super().__init__(world, keyboard.role, model, (keyboard.topic,))
+        self._keyboard = keyboard
+        self._detector = KeyDetector(keyboard)
+        world.on_travel = self._detect
+
+    def prepare(self, trial: dict[str, Any]) -> None:
+        super().prepare(trial)
+        self._detector = KeyDetector(self._keyboard)
+
+    def unready(self) -> str | None:
+        return next((f"{key} is held down" for key in self._detector.held), None)
+
+    def _detect(self, travel: Vector, first_ns: int, step_ns: int) -> None:
+        self.events += self._detector.feed(travel, first_ns, step_ns)
+
+
+def start_world(bench: Bench, physics: Physics, scene_set: str = SCENE_SET) -> World:
+    """Give the bench a simulation's clock."""
+    world = bench.clock = World(physics, bench)
+    bench.scene_set = scene_set
+    return world
+
+
+def key_devices(
+    world: World, hand: Limb, fingers: Sequence[str], keyboard: Keyboard, hz: float = SAMPLE_HZ
+) -> list[Device]:
+    """The devices of a hand on a stand over a keyboard."""
+    return [Hand(world, hand, hz), Keys(world, keyboard), Touch(world, fingers, hz)]

@@ -1,0 +1,90 @@
+"""A scene running in MuJoCo."""
+
+import math
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from xebench.body import SECOND
+from xebench.errors import DeviceFault
+from xebench.rig.devices import Vector
+from xebench_adapters.sim.physics import Physics, Placement
+from xebench_adapters.sim.scene import KEYBOARD, Scene
+from xebench_adapters.sim.shapes import Shapes
+
+
+class MujocoPhysics(Physics):
+    """A step leaves its readings at the instant before it, so the keys are read then too."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.model = model = scene.spec.compile()
+        self.data = data = mujoco.MjData(model)
+        self.step_ns = round(model.opt.timestep * SECOND)
+        servos = {role: _span(model.actuator, model.nu, f"{role}/") for role in scene.limbs}
+        state = (data.actuator_length, data.actuator_velocity, data.actuator_force)
+        self._state = {role: [array[span] for array in state] for role, span in servos.items()}
+        self._targets = {role: data.ctrl[span] for role, span in servos.items()}
+        self._travel = self._qpos("key/")
+        first = model.sensor(f"touch/{scene.fingers[0]}").adr[0]
+        self._forces = data.sensordata[first : first + 3 * len(scene.fingers)].reshape(-1, 3)
+        self._warnings = data.warning.number
+        self._no_warnings = self._warnings.tobytes()
+        self._shapes = Shapes(model)
+
+    def reset(self, placement: Placement) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+        for role, targets in self.scene.start.items():
+            self._qpos(f"{role}/")[:] = self.scene.qpos[role]
+            self.command(role, targets)
+        self.lay_out(placement)
+        mujoco.mj_forward(self.model, self.data)
+
+    def lay_out(self, placement: Placement) -> None:
+        self.data.mocap_pos[self.model.body(KEYBOARD).mocapid] += placement.offset
+
+    def command(self, role: str, targets: Vector) -> None:
+        self._targets[role][:] = targets
+
+    def advance(self, steps: int) -> Vector:
+        model, data, now, step = self.model, self.data, self._travel, mujoco.mj_step
+        travel = np.empty((steps, len(now)))
+        try:
+            for row in range(steps):
+                travel[row] = now
+                step(model, data)
+        except mujoco.FatalError as error:
+            raise _blown_up(str(error)) from None
+        if self._warnings.tobytes() != self._no_warnings:
+            kind = int(self._warnings.argmax())
+            raise _blown_up(mujoco.mju_warningText(kind, data.warning[kind].lastinfo))
+        return travel
+
+    def joint_state(self, role: str) -> tuple[Vector, Vector, Vector]:
+        position, velocity, effort = self._state[role]
+        return position.copy(), velocity.copy(), effort.copy()
+
+    def touch(self) -> list[float]:
+        return [math.hypot(*force) for force in self._forces.tolist()]
+
+    def shapes(self) -> list[dict[str, Any]]:
+        return self._shapes.posed(self.data)
+
+    def _qpos(self, prefix: str) -> Vector:
+        """A view of the hinges and slides whose bodies' names start with the prefix."""
+        model = self.model
+        span = _span(lambda joint: model.body(model.jnt_bodyid[joint]), model.njnt, prefix)
+        first = model.jnt_qposadr[span.start]
+        view: Vector = self.data.qpos[first : first + span.stop - span.start]
+        return view
+
+
+def _span(element: Any, count: int, prefix: str) -> slice:
+    found = [index for index in range(count) if element(index).name.startswith(prefix)]
+    return slice(found[0], found[-1] + 1) if found else slice(0, 0)
+
+
+def _blown_up(why: str) -> DeviceFault:
+    detail = f"the simulation broke down ({why.strip()}); check the model's gains and masses"
+    return DeviceFault("simulation_unstable", detail)

@@ -1,0 +1,130 @@
+"""Poses worked out from a hand's geometry, in place of the teaching that a real hand gets."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import mujoco
+import numpy as np
+from mujoco import minimize
+
+from xebench.errors import InputError
+from xebench.rig.devices import Vector
+from xebench.rig.poses import Poses
+from xebench.tasks.task import FINGERS
+from xebench_adapters.sim.keys import Keyboard, Triple
+from xebench_adapters.sim.robot import HandModel, servo_joints
+
+HOVER = 0.010
+OVERSHOOT = 0.002
+"""How far, in m, past the bottom of its key a finger is sent."""
+REACHED_WITHIN = 0.001
+_STAY = 1e-3
+"""The error, in m, that is worth a radian's departure from the starting pose."""
+
+
+class Fingers:
+    """Where a hand's fingertips are at given servo positions, and the reverse."""
+
+    def __init__(self, hand: HandModel) -> None:
+        self._hand = hand
+        self._model = model = hand.spec.copy().compile()
+        self._data = data = mujoco.MjData(model)
+        self.joints = servo_joints(model, hand.max_speed)
+        mujoco.mj_forward(model, data)
+        moment = np.zeros((model.nu, model.nv))
+        rows = (data.moment_rownnz, data.moment_rowadr, data.moment_colind)
+        mujoco.mju_sparse2dense(moment, data.actuator_moment, *rows)
+        # Joints that share a tendon share its length.
+        self._spread = np.linalg.pinv(moment)
+        kind = int(mujoco.mjtEq.mjEQ_JOINT)
+        self._linked = [link for link in range(model.neq) if int(model.eq_type[link]) == kind]
+
+    def pose(self, angles: Mapping[str, float]) -> Vector:
+        """Named servos at the given angles and the others at 0, as far as their ranges allow."""
+        joints = self.joints
+        wanted = [angles.get(name, 0.0) for name in joints.names]
+        return np.clip(np.array(wanted), joints.lower, joints.upper)
+
+    def qpos(self, pose: Vector) -> Vector:
+        """The angles of all joints, the passive ones included."""
+        model = self._model
+        qpos: Vector = self._spread @ pose
+        for link in self._linked:
+            leader = qpos[model.eq_obj2id[link]] if model.eq_obj2id[link] >= 0 else 0.0
+            qpos[model.eq_obj1id[link]] = np.polyval(model.eq_data[link, 4::-1], leader)
+        return qpos
+
+    def tips(self, pose: Vector, fingers: Iterable[str]) -> Vector:
+        """The centres of these fingers' tips, a row each."""
+        data = self._data
+        data.qpos = self.qpos(pose)
+        mujoco.mj_kinematics(self._model, data)
+        tips = [(data.body((tip := self._hand.tips[f]).body), tip.centre) for f in fingers]
+        return np.array([body.xpos + body.xmat.reshape(3, 3) @ centre for body, centre in tips])
+
+    def reach(self, start: Vector, goals: Mapping[str, Vector | Triple]) -> Vector:
+        """The pose near `start` with these tips' centres as near as can be to their goals."""
+        wanted = np.array(list(goals.values()))
+        return self.solve(start, goals, lambda pose: self.tips(pose, goals) - wanted)
+
+    def solve(
+        self, start: Vector, fingers: Iterable[str], error: Callable[[Vector], Vector]
+    ) -> Vector:
+        """Make an error in m small, with the servos that move one of these fingers alone."""
+        free = np.flatnonzero(np.any([self._own_servos(f) for f in fingers], axis=0))
+
+        def filled(angles: Vector) -> Vector:
+            pose = start.copy()
+            pose[free] = angles
+            return pose
+
+        def residuals(columns: Vector) -> Vector:
+            rows = [np.append(error(filled(x)) / _STAY, x - start[free]) for x in columns.T]
+            return np.array(rows).T
+
+        bounds = [self.joints.lower[free], self.joints.upper[free]]
+        return filled(minimize.least_squares(start[free], residuals, bounds, verbose=0)[0])
+
+    def _own_servos(self, finger: str) -> Vector:
+        others = [self._servos(other) for other in self._hand.tips if other != finger]
+        own: Vector = self._servos(finger) & ~np.any(others, axis=0)
+        return own
+
+    def _servos(self, finger: str) -> "np.typing.NDArray[np.bool_]":
+        model, body = self._model, self._model.body(self._hand.tips[finger].body).id
+        chain = []
+        while body:
+            chain.append(body)
+            body = model.body_parentid[body]
+        return np.array((abs(self._spread[np.isin(model.dof_bodyid, chain)]) > 1e-9).any(axis=0))
+
+
+def key_poses(hand: HandModel, fingers: Fingers, keyboard: Keyboard) -> tuple[Poses, Vector]:
+    """`rest` and `pressed`, and where in the hand's frame the middle finger's key belongs."""
+    if missing := [finger for finger in FINGERS if finger not in hand.tips]:
+        raise InputError(f"{hand.name} has no {missing[0]} fingertip; name one")
+    radii = [hand.tips[finger].radius for finger in FINGERS]
+    above = np.array([(0, (1 - i) * keyboard.pitch, HOVER + r) for i, r in enumerate(radii)])
+
+    def spots(pose: Vector) -> Vector:
+        return fingers.tips(pose, FINGERS) - above
+
+    rest = fingers.solve(fingers.pose(hand.posture), FINGERS, lambda p: (s := spots(p)) - s.mean(0))
+    spot: Vector = spots(rest).mean(axis=0)
+    stroke = np.array([0, 0, HOVER + keyboard.travel + OVERSHOOT])
+    pressed = {}
+    for finger, hovering in zip(FINGERS, spot + above, strict=True):
+        pose = fingers.reach(rest, {finger: hovering - stroke})
+        reached = np.vstack([fingers.tips(rest, [finger]), fingers.tips(pose, [finger]) + stroke])
+        if (miss := np.linalg.norm(reached - hovering, axis=1).max()) > REACHED_WITHIN:
+            raise InputError(
+                f"the {finger} finger of {hand.name} misses its key by {miss * 1e3:.1f} mm; "
+                "check the hand's fingertips, posture and finger spacing"
+            )
+        pressed[finger] = rounded(pose)
+    return Poses(rest=rounded(rest), pressed=pressed), spot
+
+
+def rounded(pose: Vector) -> list[float]:
+    """Poses are part of a rig's fingerprint, which must not hang on a machine's last digits."""
+    angles: list[float] = (np.round(pose, 4) + 0.0).tolist()
+    return angles

@@ -1,0 +1,120 @@
+"""A simulation's clock: it steps the physics, delivers commands and has the sensors sampled."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from xebench.body import MAX_TICK_NS, SECOND
+from xebench.errors import DeviceFault
+from xebench.rig.devices import Bench, Vector
+from xebench_adapters.sim.physics import Physics, Placement, place
+
+MAX_CATCH_UP_NS = 100_000_000
+"""A real-time simulation that is further behind the wall than this lets the rest go."""
+
+
+@dataclass(slots=True)
+class _Sampler:
+    period_ns: int
+    sample: Callable[[int], None]
+    due_ns: int = 0
+
+
+class World:
+    def __init__(self, physics: Physics, bench: Bench) -> None:
+        self.physics = physics
+        self.paused = not bench.realtime
+        self.tick_ns = bench.period_ns if self.paused else min(bench.period_ns // 2, MAX_TICK_NS)
+        self.fault: DeviceFault | None = None
+        self.placement = Placement()
+        self.behind_ns = 0
+        """How much of the wall's time has been let go since the last reset."""
+        self.on_travel: Callable[[Vector, int, int], None] | None = None
+        """Called with the keys' travel, the stamp of its first row, and the step."""
+        self._now_ns = SECOND
+        self._samplers: list[_Sampler] = []
+        self._commands: dict[str, deque[tuple[int, Vector]]] = {"hand": deque(), "arm": deque()}
+        self._running = False
+
+    def every(self, hz: float, sample: Callable[[int], None]) -> float:
+        """Have `sample` called with the time, every whole number of steps. Returns the rate."""
+        step_ns = self.physics.step_ns
+        period_ns = max(round(SECOND / hz / step_ns), 1) * step_ns
+        self._samplers.append(_Sampler(period_ns, sample))
+        return SECOND / period_ns
+
+    def open(self) -> None:
+        self.physics.open()
+        self.reset({})
+
+    def reset(self, trial: dict[str, Any]) -> None:
+        """Lay out the scene. Nothing but the time of day carries over from earlier trials."""
+        self.fault, self.placement, self.behind_ns = None, place(trial), 0
+        self.physics.reset(self.placement)
+        if not self.paused:
+            self._now_ns = max(self._now_ns, time.monotonic_ns())
+        for queue in self._commands.values():
+            queue.clear()
+        for sampler in self._samplers:
+            sampler.due_ns = self._now_ns + self.physics.step_ns
+        self._running = True
+
+    def close(self) -> None:
+        self._running = False
+        self.physics.close()
+
+    def send(self, role: str, targets: Vector, delay_ns: int) -> None:
+        self._commands[role].append((self._now_ns + delay_ns, targets))
+
+    def hold(self, role: str) -> None:
+        """Drop the commands that are on their way, and stay at the measured position."""
+        self._commands[role].clear()
+        if self._running:
+            self.physics.command(role, self.physics.joint_state(role)[0])
+
+    def now_ns(self) -> int:
+        if not self.paused:
+            wall_ns = time.monotonic_ns() - self.behind_ns
+            if self._running and (late_ns := wall_ns - self._now_ns - MAX_CATCH_UP_NS) > 0:
+                self.behind_ns += late_ns
+                wall_ns -= late_ns
+            self._run(wall_ns - self.physics.step_ns + 1)
+        return self._now_ns
+
+    def wait_until(self, deadline_ns: int) -> None:
+        if not self.paused:
+            time.sleep(max(deadline_ns + self.behind_ns - time.monotonic_ns(), 0) / SECOND)
+        self._run(deadline_ns)
+
+    def _run(self, until_ns: int) -> None:
+        """Step to the first instant at or after `until_ns`, in as few batches as can be."""
+        physics, step_ns = self.physics, self.physics.step_ns
+        while (now_ns := self._now_ns) < until_ns:
+            if not self._running:
+                self._now_ns = until_ns
+                return
+            stop_ns = min(until_ns, self._deliver(until_ns), *[s.due_ns for s in self._samplers])
+            steps = -((now_ns - stop_ns) // step_ns)
+            self._now_ns = end_ns = now_ns + steps * step_ns
+            try:
+                travel = physics.advance(steps)
+            except DeviceFault as fault:
+                self.fault, self._running = fault, False
+                continue
+            if self.on_travel:
+                self.on_travel(travel, now_ns + step_ns, step_ns)
+            for sampler in self._samplers:
+                if sampler.due_ns <= end_ns:
+                    sampler.due_ns += sampler.period_ns
+                    sampler.sample(end_ns)
+
+    def _deliver(self, next_ns: int) -> int:
+        """Give the servos the commands that have arrived. Returns when the next one will."""
+        for role, queue in self._commands.items():
+            while queue and queue[0][0] <= self._now_ns:
+                self.physics.command(role, queue.popleft()[1])
+            if queue and queue[0][0] < next_ns:
+                next_ns = queue[0][0]
+        return next_ns
