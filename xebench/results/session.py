@@ -8,6 +8,7 @@ import msgspec
 
 from xebench.errors import InputError
 from xebench.files import check_version, convert, read_json
+from xebench.recording.clock_offsets import Offsets
 
 FORMAT = 1
 
@@ -17,11 +18,9 @@ class Alignment(msgspec.Struct):
     time_diff_ms: list[float | None] = []
 
 
-class Sync(msgspec.Struct, kw_only=True):
+class Sync(Offsets, kw_only=True):
     reference_channel: str | None = None
     method: str | None = None
-    offset_ms_by_channel: dict[str, float | None] = {}
-    residual_ms_by_channel: dict[str, float | None] = {}
     alignment: dict[str, Alignment | str | None] = {}
 
 
@@ -57,6 +56,11 @@ def require_calibrated(session: Session, calib_id: str | None) -> None:
         raise InputError(
             f"--calib-id is {calib_id!r} but the session file's calib_id is {session.calib_id!r}; "
             "make them equal"
+        )
+    if (origin := session.sync.measured_from.origin) not in (None, "real"):
+        raise InputError(
+            f"the session file was measured on a body that is not real (origin: {origin}); "
+            "run `xebench calibrate clock` on this one"
         )
     needed = {
         "hardware": session.hardware,

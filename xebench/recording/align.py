@@ -1,0 +1,108 @@
+"""The corrected timeline of a recording: clock fits applied and sensor delays taken off.
+
+It is worked out from the file alone, and the file is never changed.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from xebench.files import convert
+from xebench.models import Event
+from xebench.recording.clock_fit import Counter
+from xebench.recording.clock_offsets import Offsets
+from xebench.recording.clocks import CLOCK, Samples, channel_name, shared_topics
+from xebench.recording.message import Message
+from xebench.recording.reader import Recording
+
+
+class _Session(msgspec.Struct):
+    sync: Offsets = msgspec.field(default_factory=Offsets)
+
+
+class _Device(msgspec.Struct):
+    topics: tuple[str, ...] = ()
+    ticks: Counter | None = None
+
+
+class _Body(msgspec.Struct):
+    devices: dict[str, _Device] = {}
+
+
+class _Run(msgspec.Struct):
+    origin: str | None = None
+    session_metadata: _Session | None = None
+    body: _Body | None = None
+
+
+class _Declared(Counter, frozen=True, kw_only=True):
+    channel: str
+
+
+class Tags(msgspec.Struct, gc=False):
+    device: Any = None
+    ticks: Any = None
+
+
+def declared_counters(recording: Recording) -> dict[str, Counter]:
+    """By channel. The rig's description serves a trial that was cut before its fits were stored."""
+    devices = (convert(recording.run, _Run, str(recording.path)).body or _Body()).devices
+    shared = shared_topics(devices.values())
+    found = {
+        channel_name(topic, name if topic in shared else None): device.ticks
+        for name, device in devices.items()
+        for topic in device.topics
+        if device.ticks
+    }
+    stored = [message.fields(_Declared) for message in recording.stream({CLOCK})]
+    return found | {clock.channel: clock for clock in stored}
+
+
+class Timeline:
+    """The corrections that apply to one recording."""
+
+    def __init__(self, recording: Recording) -> None:
+        run = convert(recording.run, _Run, str(recording.path))
+        self.offsets = (run.session_metadata or _Session()).sync
+        same_bench = self.offsets.measured_from.origin in (None, run.origin)
+        self.delays_ns = {
+            channel: round((self.offsets.offset_ms_by_channel[channel] or 0) * 1e6)
+            for channel, measured in self.offsets.measured_by_channel.items()
+            if measured.kind == "sensor_delay" and same_bench
+        }
+        self._counters = declared_counters(recording)
+        self._topics = {name.partition("#")[0] for name in (*self.delays_ns, *self._counters)}
+
+    def stamps(self, messages: Sequence[Message]) -> list[int]:
+        """The corrected stamp of each message. Give all of a topic, in order of arrival."""
+        stamps = [message.timestamp_ns for message in messages]
+        samples: defaultdict[str, Samples] = defaultdict(Samples)
+        places: defaultdict[str, list[int]] = defaultdict(list)
+        for place, message in enumerate(messages):
+            if message.topic in self._topics:
+                tags = message.fields(Tags)
+                channel = channel_name(message.topic, tags.device)
+                if channel in self._counters and samples[channel].add(stamps[place], tags.ticks):
+                    places[channel].append(place)
+                stamps[place] -= self.delays_ns.get(channel, 0)
+        for channel, found in places.items():
+            fitted = samples[channel].fit(self._counters[channel]).stamps_ns
+            fitted -= self.delays_ns.get(channel, 0)
+            for place, stamp in zip(found, fitted.tolist(), strict=True):
+                stamps[place] = stamp
+        return stamps
+
+
+def aligned_messages(recording: Recording, topics: Collection[str] | None = None) -> list[Message]:
+    """Like `Recording.messages`, with corrected stamps and in their order."""
+    messages = recording.messages(topics)
+    for message, stamp in zip(messages, Timeline(recording).stamps(messages), strict=True):
+        message.timestamp_ns = stamp
+    return sorted(messages, key=attrgetter("timestamp_ns"))
+
+
+def aligned_events(recording: Recording, topics: Collection[str] | None = None) -> list[Event]:
+    return [message.event() for message in aligned_messages(recording, topics)]

@@ -1,0 +1,90 @@
+"""Latency from command to key, less the delay with which the key is reported."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from xebench.recording.reader import Recording
+from xebench.tasks.keypress import KEYBOARD
+from xebench.tasks.piano import MIDI
+from xebench.tasks.scorer import Scorer
+from xebench.tasks.sequence import FingerScorer
+from xebench.tasks.task import FINGERS
+
+RAW = "per_finger_latency_s"
+
+
+class Corrected(msgspec.Struct, frozen=True):
+    """One finger's latency in one trial. The uncertainties are 95% bounds."""
+
+    latency_s: float
+    uncertainty_s: float
+    calibration_uncertainty_s: float
+    """The part that all trials share, so that averaging does not shrink it."""
+
+
+class FingerLatency(msgspec.Struct, frozen=True):
+    """Means over the valid trials in which the finger reached its key."""
+
+    count: int
+    raw_s: float
+    corrected_s: float | None = None
+    uncertainty_s: float | None = None
+    """How far the correction may be off. It is not the spread between trials."""
+
+
+def corrected_latency(recording: Recording, scorer: Scorer) -> dict[str, Corrected]:
+    """By finger. Empty unless the session file has a measured sensor delay for the keys."""
+    if not isinstance(scorer, FingerScorer) or not recording.run.get("session_metadata"):
+        return {}
+    from xebench.recording.align import Tags, Timeline
+    from xebench.recording.clocks import channel_name
+
+    timeline = Timeline(recording)
+    measured = timeline.offsets.measured_by_channel
+    messages = recording.messages(scorer.topics & {KEYBOARD, MIDI})
+    aligned = zip(messages, timeline.stamps(messages), strict=True)
+    by_stamp = {message.timestamp_ns: (message, stamp) for message, stamp in aligned}
+    reference_ms = sum(found.bound_ms for found in measured.values() if found.kind == "reference")
+    corrected = {}
+    for (finger, raw_s), key in zip(scorer.latencies().items(), scorer.wanted, strict=True):
+        contact_ns = next((contact[0] for contact in scorer.contacts if contact[1] == key), None)
+        if raw_s is None or contact_ns not in by_stamp:
+            continue
+        message, aligned_ns = by_stamp[contact_ns]
+        channel = channel_name(message.topic, message.fields(Tags).device)
+        if channel in timeline.delays_ns:
+            shared_ms = measured[channel].bound_ms + reference_ms
+            scatter_ms = 2 * (timeline.offsets.residual_ms_by_channel[channel] or 0)
+            corrected[finger] = Corrected(
+                raw_s - (message.timestamp_ns - aligned_ns) / 1e9,
+                math.hypot(shared_ms, scatter_ms) / 1e3,
+                shared_ms / 1e3,
+            )
+    return corrected
+
+
+def latency_by_finger(
+    trials: Iterable[tuple[dict[str, Any], dict[str, Corrected]]],
+) -> dict[str, FingerLatency]:
+    """Sum up the valid trials, each given as its metrics and its corrected latencies."""
+    known = [(m[RAW], corrected) for m, corrected in trials if isinstance(m.get(RAW), dict)]
+    summary = {}
+    for finger in FINGERS:
+        raw = [seconds for found, _ in known if (seconds := found.get(finger)) is not None]
+        fixed = [corrected[finger] for _, corrected in known if finger in corrected]
+        if raw and len(fixed) == len(raw):
+            shared = max(one.calibration_uncertainty_s for one in fixed)
+            scatter = max(max(one.uncertainty_s for one in fixed) ** 2 - shared**2, 0)
+            summary[finger] = FingerLatency(
+                len(raw),
+                statistics.fmean(raw),
+                statistics.fmean(one.latency_s for one in fixed),
+                math.sqrt(shared**2 + scatter / len(raw)),
+            )
+        elif raw:
+            summary[finger] = FingerLatency(len(raw), statistics.fmean(raw))
+    return summary
