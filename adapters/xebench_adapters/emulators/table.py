@@ -1,0 +1,141 @@
+"""The table that an emulated arm works at and an emulated depth camera looks at.
+
+It has no physics: an object sticks to a hand that closes near it, and drops straight down.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from xebench.calibration.tray import calibrate
+from xebench.models import Event
+from xebench.rig.devices import Vector
+from xebench.tasks.pick_place import (
+    HOME,
+    OBJECT_HEIGHTS,
+    TRAY_CENTRE,
+    TRAY_SIZE,
+    TRAY_WALL_HEIGHT,
+    ZONE_A,
+)
+from xebench.tasks.tray_images import colour_event, depth_event
+from xebench.tasks.tray_view import TrayCalibration, rays
+from xebench_adapters.emulators.depth_noise import with_noise
+
+EYE = np.array([0.95, 0.0, 0.6])
+FIELD_OF_VIEW = np.radians(42.5)
+"""From top to bottom, as the D435's colour camera has."""
+AWAY = np.array([0.0, 0.0, -1.0])
+HELD_AT = np.array([0.0, 0.0, -0.05])
+GRIP_AT, REACH = 0.7, 0.04
+
+_AXES = np.array([[0, 1, 0], [0.5**0.5, 0, -(0.5**0.5)], [-(0.5**0.5), 0, -(0.5**0.5)]])
+"""The camera's right, down and forward."""
+_X, _Y, _Z = TRAY_SIZE[0] / 2 + 0.002, TRAY_SIZE[1] / 2 + 0.002, TRAY_WALL_HEIGHT / 2
+_MODEL = f"""<mujoco><worldbody>
+  <geom type="plane" size="0 0 1" rgba=".6 .5 .4 1"/>
+  <body name="tray" mocap="true" pos="{TRAY_CENTRE[0]} {TRAY_CENTRE[1]} 0">
+    <geom type="box" size="{_X} {_Y} .0002"/>
+    <geom type="box" size=".002 {_Y} {_Z}" pos="{_X} 0 {_Z}"/>
+    <geom type="box" size=".002 {_Y} {_Z}" pos="-{_X} 0 {_Z}"/>
+    <geom type="box" size="{_X} .002 {_Z}" pos="0 {_Y} {_Z}"/>
+    <geom type="box" size="{_X} .002 {_Z}" pos="0 -{_Y} {_Z}"/>
+  </body>
+  <body name="tennis_ball" mocap="true"><geom size=".0335" rgba=".8 .9 .1 1"/></body>
+  <body name="rubiks_cube_3x3" mocap="true">
+    <geom type="box" size=".0285 .0285 .0285" rgba=".8 .1 .1 1"/>
+  </body>
+  <body name="whiteboard_marker" mocap="true">
+    <geom type="capsule" size=".009" fromto="0 -.06 0 0 .06 0" rgba=".1 .2 .8 1"/>
+  </body>
+  <body name="hand" mocap="true">
+    <geom type="box" size=".045 .04 .01" pos="0 0 .01" rgba=".1 .1 .1 1"/>
+    <geom type="box" size=".008 .04 .025" pos=".045 0 -.025" rgba=".1 .1 .1 1"/>
+    <geom type="capsule" size=".01" fromto="-.045 0 0 -.045 0 -.045" rgba=".1 .1 .1 1"/>
+    <geom type="capsule" size=".03" fromto="-.04 0 .04 -.2 0 .25" rgba=".1 .1 .1 1"/>
+  </body>
+</worldbody></mujoco>"""
+
+
+class Table:
+    """Shared through `bench.shared(Table)`. The arm sets `palm`, and the camera its own name."""
+
+    def __init__(self, width: int = 160, height: int = 120) -> None:
+        self.camera = "front"
+        self.palm: Callable[[], Vector] = lambda: np.array(HOME)
+        self.rng = np.random.default_rng(0)
+        self._model = mujoco.MjModel.from_xml_string(_MODEL)
+        self._data = mujoco.MjData(self._model)
+        focal = height / 2 / np.tan(FIELD_OF_VIEW / 2)
+        self.intrinsics = (focal, focal, (width - 1) / 2, (height - 1) / 2)
+        v, u = np.ogrid[:height, :width]
+        self._rays = rays(self.intrinsics, u, v) @ _AXES
+        self._object: str | None = None
+        self._held = False
+        self.place("hand", HOME)
+        self.lay(None)
+
+    def place(self, name: str, position: Any, rotation: Any = (0.0, 0.0, 0.0)) -> None:
+        """Put the "tray", the "hand" or an object anywhere."""
+        body = self._model.body(name).mocapid[0]
+        self._data.mocap_pos[body] = position
+        self._data.mocap_quat[body] = 1, 0, 0, 0
+        mujoco.mju_quatIntegrate(self._data.mocap_quat[body], np.array(rotation, float), 1.0)
+
+    def lay(self, name: str | None, spot: tuple[float, float] = ZONE_A) -> None:
+        """Clear the table, then lay one object on it."""
+        self._object, self._held = name if name in OBJECT_HEIGHTS else None, False
+        for other, height in OBJECT_HEIGHTS.items():
+            self.place(other, (*spot, height / 2) if other == name else AWAY)
+
+    def follow(self, grip: float) -> None:
+        """Move the hand to where the arm has it, and the object with it if it is held."""
+        self.place("hand", palm := self.palm())
+        if name := self._object:
+            at = self._data.mocap_pos[self._model.body(name).mocapid[0]]
+            near = self._held or np.linalg.norm(palm + HELD_AT - at) < REACH
+            self._held = bool(near and grip > GRIP_AT)
+            self.place(name, palm + HELD_AT if self._held else (*at[:2], OBJECT_HEIGHTS[name] / 2))
+
+    def corners(self) -> list[list[float]]:
+        """The pixels of the tray's inside corners at the top of its walls."""
+        flat = np.array(list(product((-0.5, 0.5), repeat=2))) * TRAY_SIZE + TRAY_CENTRE
+        seen = (np.column_stack([flat, [TRAY_WALL_HEIGHT] * 4]) - EYE) @ _AXES.T
+        return list(
+            (seen[:, :2] / seen[:, 2:] * self.intrinsics[:2] + self.intrinsics[2:]).tolist()
+        )
+
+    def render(self) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+        """True depth in m, and flat colour."""
+        mujoco.mj_kinematics(self._model, self._data)
+        shape = self._rays.shape[:2]
+        geoms, depth = np.empty(shape, np.int32), np.empty(shape)
+        found = geoms.ravel(), depth.ravel(), None, depth.size, 10.0
+        mujoco.mj_multiRay(self._model, self._data, EYE, self._rays.ravel(), None, True, -1, *found)
+        return depth, (255 * self._model.geom_rgba[:, :3]).astype(np.uint8)[geoms]
+
+    def photograph(self, stamps_ns: list[int]) -> list[Event]:
+        """A noisy camera's events, with nothing moving between them."""
+        depth, colour = self.render()
+        events = []
+        for stamp_ns in stamps_ns:
+            noisy = with_noise(depth, self.intrinsics[0], self.rng)
+            events.append(colour_event(self.camera, stamp_ns, colour))
+            events.append(depth_event(self.camera, stamp_ns, noisy, self.intrinsics))
+        return events
+
+    def calibration(self) -> TrayCalibration:
+        """What `xebench calibrate tray` would find, at a table of its own."""
+        table = Table(*self._rays.shape[1::-1])
+        table.camera = self.camera
+
+        def reading(name: str | None) -> list[Event]:
+            table.lay(name, TRAY_CENTRE)
+            return table.photograph(list(range(15)))
+
+        objects = {name: reading(name) for name in OBJECT_HEIGHTS}
+        return calibrate(reading(None), objects, self.corners())

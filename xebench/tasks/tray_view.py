@@ -1,0 +1,214 @@
+"""What one depth image shows of the tray.
+
+Pixels that are nearer than the empty tray become points in the tray's frame. An object is inside
+if one patch of them lies wholly between the walls, and nothing else is on, in or just above the
+tray, or in front of the patch.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from xebench.loading import extra
+from xebench.recording.images import pixels
+
+with extra("rig"):
+    import cv2
+
+FORMAT = 1
+STORED_UNIT = 1e-4
+"""m, in the calibration's depth images"""
+
+WALL_SLACK = 0.007
+"""How far, in m, a point may seem to be past a wall's inner face."""
+RIM = 0.03
+"""The band around the tray, in m, that must be clear."""
+CLEARANCE = 0.04
+"""The space above the ceiling, in m, that must be clear."""
+EDGE_JUMP = 0.02
+"""A pixel this far behind its neighbour may be a blend of two surfaces."""
+SPECK_CM2 = 1.2
+MOST_HOLES = 0.35
+"""The share of the tray that may have no reading."""
+MOST_HOLES_AROUND = 0.5
+"""And the share of the pixels around the object."""
+COLOUR_STEP = 40
+"""Of 255, in any channel."""
+DEEPEST_SHADOW = 0.4
+LEAST_RISE = 0.003
+"""A patch of colour must be this much nearer than the empty tray on average, in m."""
+
+Image = NDArray[Any]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Index = Annotated[int, msgspec.Meta(ge=0, le=1 << 14)]
+Row = tuple[float, float, float, float]
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+class TrayCalibration(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Lengths are in m, and signals are areas facing the camera in cm²."""
+
+    format: int = FORMAT
+    camera: str
+    resolution: tuple[Index, Index]
+    intrinsics: tuple[Positive, Positive, float, float]
+    corners: list[tuple[float, float]]
+    size: tuple[Positive, Positive]
+    wall_height: Positive
+    to_tray: tuple[Row, Row, Row]
+    """From the camera's frame to one in the middle of the tray's floor, with z up."""
+    window: tuple[Index, Index, Index, Index]
+    """The left, top, right and bottom of the part of the image that is read."""
+    stride: Annotated[int, msgspec.Meta(ge=1)]
+    noise: float
+    """The standard deviation of one pixel. A camera that has any never repeats an image."""
+    ceiling: Positive
+    """No point of an object is higher."""
+    threshold: Positive
+    largest: Positive
+    signals: dict[str, float] = {}
+    empty: bytes
+    """A PNG of the window: depth, and how much nearer and how much farther counts as a change."""
+    empty_colour: bytes | None = None
+    """A PNG, if colour is used."""
+
+
+@dataclass(frozen=True)
+class Sight:
+    status: str
+    """inside, empty, obstructed, too_large, blind or tray_moved"""
+    signal: float
+    patch: Image
+    known: Image
+    """The pixels that have a reading."""
+    height: float = 0.0
+
+
+def rays(intrinsics: tuple[float, ...], u: Image, v: Image) -> Image:
+    """The points that pixels see at a depth of 1, along a last axis."""
+    fx, fy, cx, cy = intrinsics
+    return np.stack(np.broadcast_arrays((u - cx) / fx, (v - cy) / fy, 1.0), axis=-1)
+
+
+def grow(mask: Image, steps: int = 1) -> Image:
+    return cv2.dilate(mask.view(np.uint8), _NEIGHBOURS, iterations=steps).view(bool)
+
+
+class TrayView:
+    def __init__(self, calibration: TrayCalibration) -> None:
+        """ValueError if the calibration's parts do not fit together."""
+        self.calibration = c = calibration
+        left, top, right, bottom = c.window
+        self._window = np.s_[top : bottom : c.stride, left : right : c.stride]
+        stored = pixels({"format": "png", "data": c.empty})
+        v, u = np.ogrid[self._window]
+        self._colour = None
+        if c.empty_colour:
+            self._colour = pixels({"format": "png", "data": c.empty_colour}).astype(np.float32)
+        for image in (stored, self._colour):
+            if image is not None and image.shape != (v.size, u.size, 3):
+                raise ValueError("its images do not have the size of its window")
+        self._empty, self._nearer, self._farther = cv2.split(np.float32(STORED_UNIT) * stored)
+        to_tray = np.array(c.to_tray, np.float32)
+        self._eye = to_tray[:, 3]
+        self._rays = (rays(c.intrinsics, u, v) @ to_tray[:, :3].T).astype(np.float32)
+        self._cm2 = 1e4 * c.stride**2 / (c.intrinsics[0] * c.intrinsics[1])
+        """The area of a pixel at a depth of 1."""
+        self.pixel_size = float(np.linalg.norm(self._eye)) * c.stride / c.intrinsics[0]
+        beyond, _ = self._locate(self._rays, self._empty)
+        measured = self._farther > 0
+        self._fixed = measured & (beyond < RIM)
+        self._floor = measured & (beyond < 0)
+
+    def depth(self, data: dict[str, Any]) -> Image:
+        """The window of a depth event, in m. ValueError if the camera is set up otherwise."""
+        image, c = pixels(data), self.calibration
+        lens = data.get("intrinsics", ())
+        if image.shape[::-1] != c.resolution or not np.allclose(lens, c.intrinsics, atol=1):
+            raise ValueError("the camera's resolution or lens is not the calibrated one")
+        depth: Image = image[self._window].astype(np.float32) * np.float32(data["depth_scale"])
+        return depth
+
+    def look(self, depth: Image, colour: dict[str, Any] | None = None) -> Sight:
+        valid = depth > 0
+        measured_rise = (self._empty - depth) * valid
+        rise = cv2.medianBlur(measured_rise, 3)
+        changed = rise > self._nearer
+        raised = changed
+        if self._colour is not None:
+            if colour is None:
+                return Sight("blind", 0.0, changed & False, valid)
+            changed = raised | self._recoloured(pixels(colour), self._colour)
+        known = valid | changed
+        within, foreign, near, height, area = self._sort(changed, self._empty - rise * raised)
+        patch, signal = _largest_patch(within, area)
+        status = self._doubt(rise, known, near, area)
+        if status is None and signal < self.calibration.threshold:
+            status = "empty"
+        if status is None:
+            status = self._judge(patch, signal, known, foreign, area)
+        if status == "inside" and measured_rise[patch].mean() < LEAST_RISE * valid[patch].mean():
+            status = "empty"
+        return Sight(status, signal, patch, known, float(height[patch].max(initial=0)))
+
+    def _locate(self, directions: Image, depth: Image) -> tuple[Image, Image]:
+        """How far points are past the walls, and above the floor."""
+        points = directions * depth[..., None] + self._eye
+        length, width = self.calibration.size
+        x, y = np.abs(points[..., 0]) - length / 2, np.abs(points[..., 1]) - width / 2
+        return np.maximum(x, y), points[..., 2]
+
+    def _sort(self, changed: Image, depth: Image) -> tuple[Image, Image, Image, Image, Image]:
+        """Masks of the changed pixels that are between the walls, that are not, and that are not
+        but are close. Then their heights and areas."""
+        at = np.nonzero(changed)
+        own, nearest = depth[at], cv2.erode(depth, _NEIGHBOURS)[at]
+        surface = np.where(own - nearest > EDGE_JUMP, nearest, own)
+        beyond, above = self._locate(self._rays[at], surface)
+        ceiling = self.calibration.ceiling
+        within, near = np.zeros_like(changed), np.zeros_like(changed)
+        height, area = np.zeros_like(depth), np.zeros_like(depth)
+        within[at] = (beyond <= WALL_SLACK) & (above <= ceiling)
+        near[at] = (beyond <= RIM) & (above <= ceiling + CLEARANCE)
+        height[at], area[at] = above, surface**2 * self._cm2
+        return within, changed & ~within, near & ~within, height, area
+
+    def _doubt(self, rise: Image, known: Image, near: Image, area: Image) -> str | None:
+        """What is wrong with the view as a whole."""
+        if np.count_nonzero(self._floor & ~known) > MOST_HOLES * np.count_nonzero(self._floor):
+            return "blind"
+        sunken = np.count_nonzero(self._fixed & (rise < -self._farther))
+        if sunken * 1e4 * self.pixel_size**2 > self.calibration.threshold:
+            return "tray_moved"
+        return "obstructed" if _largest_patch(near, area)[1] > SPECK_CM2 else None
+
+    def _judge(self, patch: Image, signal: float, known: Image, foreign: Image, area: Image) -> str:
+        around = grow(patch, 2) & ~patch
+        if area[around & foreign].sum() > SPECK_CM2:
+            return "obstructed"
+        if 1 - known[around].mean() > MOST_HOLES_AROUND:
+            return "blind"
+        return "too_large" if signal > self.calibration.largest else "inside"
+
+    def _recoloured(self, image: Image, empty: Image) -> Image:
+        """Pixels that have changed otherwise than by a shadow or the exposure."""
+        if image.shape != (*self.calibration.resolution[::-1], 3):
+            raise ValueError("the colour image is not aligned with the depth image")
+        now = image[self._window].astype(np.float32)
+        now *= np.median((empty[::4, ::4] + 1) / (now[::4, ::4] + 1), axis=(0, 1))
+        light = np.einsum("ijk,ijk->ij", now, empty) / (np.einsum("ijk,ijk->ij", empty, empty) + 1)
+        red, green, blue = cv2.split(np.abs(now - empty * light.clip(DEEPEST_SHADOW, 1)[..., None]))
+        step = np.maximum(np.maximum(red, green), blue)
+        return cv2.medianBlur(step, 3) > COLOUR_STEP
+
+
+def _largest_patch(mask: Image, area: Image) -> tuple[Image, float]:
+    """The largest group of pixels, bridging small gaps, and its area."""
+    if not mask.any():
+        return mask, 0.0
+    _, labels = cv2.connectedComponents(grow(mask).view(np.uint8))
+    areas = np.bincount(labels[mask], area[mask])
+    return mask & (labels == areas.argmax()), float(areas.max())
