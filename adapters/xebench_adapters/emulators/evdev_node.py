@@ -65,9 +65,12 @@ class EmulatedInput(EventIO):  # type: ignore[misc]
     def active_keys(self) -> list[int]:
         return sorted(self.keys)
 
+    def capabilities(self) -> dict[int, Any]:
+        return {ecodes.EV_ABS: [(code, self.absinfo(code)) for code in self._ranges]}
+
     def absinfo(self, axis_num: int) -> Any:
-        low, high = self._ranges.get(axis_num, (0, 0))
-        return AbsInfo(self._positions.get(axis_num, max(low, 0)), low, high, 0, 0, 0)
+        low, high = self._ranges[axis_num]
+        return AbsInfo(self._positions.get(axis_num, (low + high) // 2), low, high, 0, 0, 0)
 
     def _close(self) -> None:
         with self._lock:
