@@ -58,7 +58,7 @@ class StreamingDevice(Device):
         """Note the first fault, from any thread. `read` raises it until the device is reopened."""
         if self._fault is None:
             known = isinstance(error, DeviceFault | SafetyStop)
-            self._fault = error if known else self._lost(describe(error))  # type: ignore[assignment]
+            self._fault = error if known else self._lost(_cause(error))  # type: ignore[assignment]
 
     def check(self) -> None:
         """Raise the device's fault, if it has one or has gone quiet."""
@@ -124,3 +124,8 @@ class StreamingDevice(Device):
 
     def _lost(self, detail: str) -> DeviceFault:
         return DeviceFault(f"{self.info.role}_lost", f"{self.info.identity}: {detail}")
+
+
+def _cause(error: Exception) -> str:
+    """The text of an OSError says enough without the name of its class."""
+    return (isinstance(error, OSError) and " ".join(str(error).split())) or describe(error)

@@ -1,0 +1,192 @@
+"""What every hand's driver has in common: when it may move, and how it stops."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xebench.body import Operator
+from xebench.errors import DeviceFault, SafetyStop
+from xebench.models import Event
+from xebench.rig.devices import Actuator, DeviceInfo, Joints, Vector
+from xebench.rig.poses import Poses
+from xebench_adapters.emulators.emulator import EmulableDevice, Emulator
+from xebench_adapters.emulators.servos import Driven
+from xebench_adapters.serial_line import BadReply, Bus, SerialLine
+
+STATE = "/hand/state"
+
+
+def hand_info(manufacturer: str, model: str, serial: str, rate_hz: float) -> DeviceInfo:
+    return DeviceInfo(
+        role="hand",
+        manufacturer=manufacturer,
+        model=model,
+        serial=serial,
+        topics=(STATE,),
+        rate_hz=rate_hz,
+    )
+
+
+class Hand(EmulableDevice, Actuator):
+    """A subclass adds `power_up`, `send` and `power_down`, and calls `report` for each reading.
+
+    They raise OSError when the hand cannot be reached.
+    """
+
+    def __init__(self, info: DeviceInfo, operator: Operator, emulator: Emulator | None) -> None:
+        super().__init__(info, emulator)
+        self.enabled = False
+        """Whether commands are passed on."""
+        self.powered = False
+        """Whether any motor may be out of its safe state."""
+        self._operator = operator
+        self._position: Vector | None = None
+
+    def power_up(self) -> None:
+        """Set the limits, and only then hold the measured position."""
+        raise NotImplementedError
+
+    def send(self, targets: Vector) -> None:
+        """Pass targets on without waiting."""
+        raise NotImplementedError
+
+    def power_down(self) -> Sequence[str]:
+        """Put every motor in its safe state, and return the joints that did not confirm it."""
+        raise NotImplementedError
+
+    def report(self, stamp_ns: int, position: Vector, **more: Any) -> None:
+        self._position = position
+        self.emit(Event(STATE, stamp_ns, {"position": position, **more}))
+
+    def poses(self) -> Poses:
+        """Only an emulated hand knows where its keys are."""
+        return self.emulator.servos.poses if isinstance(self.emulator, Driven) else Poses()
+
+    def position(self) -> Vector:
+        self.check()
+        if self._position is None:
+            raise self._lost("it has given no reading")
+        return self._position
+
+    def prepare(self, trial: dict[str, Any]) -> None:
+        if self.enabled and isinstance(self._fault, SafetyStop):
+            raise self._fault  # it came between trials, so nobody has confirmed it
+        super().prepare(trial)
+
+    def enable(self) -> None:
+        measured = self.position()
+        if self.enabled:
+            self.command(measured)
+            return
+        self.powered = True
+        try:
+            self.power_up()
+        except OSError as error:
+            self.fail(error)
+        self.check()
+        self.enabled = True
+
+    def command(self, targets: Vector) -> None:
+        if self.enabled and self._fault is None:
+            self.send(np.clip(targets, self.joints.lower, self.joints.upper))
+
+    def stop(self) -> None:
+        self.enabled = False
+        if not self.powered:
+            return
+        try:
+            failed = self.power_down()
+        except OSError as error:
+            self.fail(error)
+            # The fault is reported by `read`. Without commands the hand moves no further.
+            self.powered = False
+            self._operator.warn(
+                f"{self.info.identity} cannot be reached, so it may still be holding its last "
+                "position; switch it off if it does not come back"
+            )
+            return
+        if failed:
+            raise DeviceFault(
+                "stop_failed",
+                f"{self.info.identity}: {', '.join(failed)} did not stop; switch the hand off",
+            )
+        self.powered = False
+
+    def close(self) -> None:
+        try:
+            if self.enabled:
+                self.stop()
+        finally:
+            self._position = None
+            super().close()
+
+
+class BusHand(Hand):
+    """A hand that is asked for each reading. One thread sends the targets and does the asking."""
+
+    def __init__(
+        self, info: DeviceInfo, operator: Operator, emulator: Emulator | None, line: SerialLine
+    ) -> None:
+        super().__init__(info, operator, emulator)
+        self.bus = Bus(line, self.counts)
+        self._targets: Vector | None = None
+        self._commanded = threading.Event()
+        self._period_s = 1 / (info.rate_hz or 1)
+        self._due = 0.0
+
+    def write_targets(self, targets: Vector) -> None:
+        """One attempt, with the bus held."""
+        raise NotImplementedError
+
+    def read_state(self) -> None:
+        """One attempt, with the bus held."""
+        raise NotImplementedError
+
+    def open(self) -> None:
+        self.bus.line.open()
+
+    def release(self) -> None:
+        self.bus.line.close()
+
+    def send(self, targets: Vector) -> None:
+        self._targets = targets
+        self._commanded.set()
+
+    def stop(self) -> None:
+        self._targets = None
+        super().stop()
+
+    def poll(self) -> None:
+        if self._commanded.wait(max(self._due - time.monotonic(), 0)):
+            self._commanded.clear()
+            self.bus.transact(self._write_newest)
+        if (now := time.monotonic()) >= self._due:
+            self._due = max(self._due + self._period_s, now)
+            self.bus.transact(self.read_state)
+
+    def require_possible(self, what: str, values: Vector, low: float, high: float) -> None:
+        for joint in np.flatnonzero((values < low) | (values > high)):
+            self.counts["impossible"] += 1
+            name = self.joints.names[joint]
+            raise BadReply(f"{name} reports an impossible {what} of {values[joint]:.0f}")
+
+    def zero(self) -> None:
+        super().zero()
+        self.bus.round_trips_ms.clear()
+
+    def health(self) -> dict[str, Any]:
+        return super().health() | self.bus.health()
+
+    def _write_newest(self) -> None:
+        # Looked up with the bus held, so that no target can follow a stop.
+        if (targets := self._targets) is not None:
+            self.write_targets(targets)
+
+
+def joints_of(ranges: dict[str, tuple[float, float, float]]) -> Joints:
+    """From each joint's lower limit, upper limit and top speed."""
+    lower, upper, speed = np.array(list(ranges.values())).T
+    return Joints(tuple(ranges), lower, upper, speed)
