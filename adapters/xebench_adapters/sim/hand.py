@@ -8,7 +8,8 @@ import msgspec
 import mujoco
 from msgspec import Meta
 
-from xebench_adapters.sim.robot import Fingertip, HandModel
+from xebench_adapters.sim.keys import Triple
+from xebench_adapters.sim.robot import Fingertip, HandModel, add_servo
 from xebench_adapters.sim.scene import BOX, STIFF
 
 LINKS = {"knuckle": 0.048, "middle": 0.032, "tip": 0.026}
@@ -19,6 +20,7 @@ THUMB_STRENGTH = 2.5
 
 _BENDS = {"knuckle": (-0.3, 1.9), "middle": (-0.1, 1.9), "tip": (-0.3, 1.6)}
 _HOVER = {"knuckle": 0.05, "middle": 0.9, "tip": 0.5}
+_GRIP = {"knuckle": 0.75, "middle": 1.1, "tip": 0.5}
 _SKIN, _PAD = (0.75, 0.78, 0.82, 1.0), (0.2, 0.45, 0.8, 1.0)
 _CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
 
@@ -87,8 +89,10 @@ def build_hand(shape: HandShape) -> HandModel:
     thumb = palm.add_frame(pos=(-PALM_LENGTH / 2, shape.pitch / 2, 0), euler=(0, 0, math.pi / 2))
     tips["thumb"] = _add_digit(spec, thumb, "thumb", shape)
     posture = {f"{name}_{joint}": angle for name in names[:3] for joint, angle in _HOVER.items()}
+    grip = {f"{name}_{joint}": angle for name in tips for joint, angle in _GRIP.items()}
+    grip["thumb_swing"] = math.pi / 2
     return HandModel(
-        name=_name(shape), spec=spec, tips=tips, posture=posture, delay_s=shape.delay_s
+        name=_name(shape), spec=spec, tips=tips, posture=posture, grip=grip, delay_s=shape.delay_s
     )
 
 
@@ -103,27 +107,22 @@ def _add_digit(
     """The thumb points to the side, and swings round to face the fingers."""
     strength, swing = (THUMB_STRENGTH, (-0.2, 2.1)) if name == "thumb" else (1.0, (-0.4, 0.4))
 
-    def add_servo(body: mujoco.MjsBody, joint: str, axis: int, span: tuple[float, float]) -> None:
-        label, gain = f"{name}_{joint}", shape.stiffness * strength
-        direction = [float(axis == each) for each in range(3)]
-        body.add_joint(name=label, axis=direction, range=span, armature=2e-4, damping=0.01)
-        servo = spec.add_actuator(
-            name=label,
-            target=label,
-            trntype=mujoco.mjtTrn.mjTRN_JOINT,
-            ctrlrange=span,
-            forcerange=(-shape.max_torque * strength, shape.max_torque * strength),
+    def add_joint(
+        body: mujoco.MjsBody, joint: str, axis: Triple, span: tuple[float, float]
+    ) -> None:
+        hinge = body.add_joint(
+            name=f"{name}_{joint}", axis=axis, range=span, armature=2e-4, damping=0.01
         )
-        servo.set_to_position(kp=gain, kv=0.008 * gain)
+        add_servo(spec, hinge, shape.stiffness * strength, 0.008, shape.max_torque * strength)
 
     radius = shape.tip_thickness / 2
     body, reach = base, 0.0
     for joint, length in LINKS.items():
         body = body.add_body(name=f"{name}_{joint}", pos=(reach, 0, 0))
         if joint == "knuckle":
-            add_servo(body, "swing", 2, swing)
+            add_joint(body, "swing", (0, 0, 1), swing)
             spec.add_exclude(bodyname1="palm", bodyname2=body.name)
-        add_servo(body, joint, 1, _BENDS[joint])
+        add_joint(body, joint, (0, 1, 0), _BENDS[joint])
         size, rgba = (radius, _PAD) if joint == "tip" else (0.45 * shape.tip_width, _SKIN)
         body.add_geom(type=_CAPSULE, fromto=(0, 0, 0, length, 0, 0), size=(size, 0, 0), rgba=rgba)
         reach = length

@@ -8,11 +8,13 @@ from msgspec import Meta
 from xebench.errors import InputError
 from xebench.rig.devices import Bench, Device, Driver
 from xebench.tasks import pick_place
+from xebench_adapters.sim.arm import ArmShape, build_arm
 from xebench_adapters.sim.devices import SAMPLE_HZ, key_devices, start_world
 from xebench_adapters.sim.hand import SHAPES, HandShape, build_hand
 from xebench_adapters.sim.keys import keyboard_for
+from xebench_adapters.sim.lens import Lens
 from xebench_adapters.sim.mujoco_physics import MujocoPhysics
-from xebench_adapters.sim.robot import HandModel
+from xebench_adapters.sim.robot import ArmModel, HandModel
 from xebench_adapters.sim.scene import key_scene
 
 SampleRate = Annotated[float, Meta(ge=10, le=1000)]
@@ -20,14 +22,22 @@ SampleRate = Annotated[float, Meta(ge=10, le=1000)]
 
 class MujocoDriver(Driver, frozen=True):
     hand: Literal["slim", "broad", "soft"] | HandShape = "slim"
+    arm: ArmShape | None = None
+    camera: Lens | None = None
     sample_hz: SampleRate = SAMPLE_HZ
     """The rate of joint states and touch."""
 
+    def __post_init__(self) -> None:
+        if self.camera and not self.arm:
+            raise ValueError("`camera` watches the tray, so it needs an `arm`")
+
     def build(self, name: str, bench: Bench) -> Sequence[Device]:
+        hand = build_hand(SHAPES[self.hand] if isinstance(self.hand, str) else self.hand)
+        if self.arm:
+            return on_arm(bench, hand, build_arm(self.arm), self.camera, self.sample_hz)
         if bench.task == pick_place.TASK.id:
             raise InputError(f"{bench.task} needs an arm; use --rig sim-arm")
-        shape = SHAPES[self.hand] if isinstance(self.hand, str) else self.hand
-        return on_stand(bench, build_hand(shape), self.sample_hz)
+        return on_stand(bench, hand, self.sample_hz)
 
 
 def on_stand(bench: Bench, hand: HandModel, sample_hz: float = SAMPLE_HZ) -> list[Device]:
@@ -36,3 +46,18 @@ def on_stand(bench: Bench, hand: HandModel, sample_hz: float = SAMPLE_HZ) -> lis
     scene = key_scene(hand, keyboard)
     world = start_world(bench, MujocoPhysics(scene))
     return key_devices(world, scene.limbs["hand"], scene.fingers, keyboard, sample_hz)
+
+
+def on_arm(
+    bench: Bench,
+    hand: HandModel,
+    arm: ArmModel,
+    camera: Lens | None = None,
+    sample_hz: float = SAMPLE_HZ,
+) -> list[Device]:
+    """Any hand on any arm at the pick-and-place bench. This needs the extra `rig`."""
+    from xebench_adapters.sim.table_devices import table_devices
+    from xebench_adapters.sim.tabletop import Tabletop
+
+    table = Tabletop(hand, arm, camera or Lens())
+    return table_devices(start_world(bench, table), table, sample_hz)

@@ -1,17 +1,18 @@
 """Poses worked out from a hand's geometry, in place of the teaching that a real hand gets."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import mujoco
 import numpy as np
 from mujoco import minimize
+from numpy.typing import NDArray
 
 from xebench.errors import InputError
 from xebench.rig.devices import Vector
 from xebench.rig.poses import Poses
 from xebench.tasks.task import FINGERS
-from xebench_adapters.sim.keys import Keyboard, Triple
-from xebench_adapters.sim.robot import HandModel, servo_joints
+from xebench_adapters.sim.keys import Keyboard
+from xebench_adapters.sim.robot import HandModel, named_pose, servo_joints
 
 HOVER = 0.010
 OVERSHOOT = 0.002
@@ -38,12 +39,6 @@ class Fingers:
         kind = int(mujoco.mjtEq.mjEQ_JOINT)
         self._linked = [link for link in range(model.neq) if int(model.eq_type[link]) == kind]
 
-    def pose(self, angles: Mapping[str, float]) -> Vector:
-        """Named servos at the given angles and the others at 0, as far as their ranges allow."""
-        joints = self.joints
-        wanted = [angles.get(name, 0.0) for name in joints.names]
-        return np.clip(np.array(wanted), joints.lower, joints.upper)
-
     def qpos(self, pose: Vector) -> Vector:
         """The angles of all joints, the passive ones included."""
         model = self._model
@@ -61,12 +56,23 @@ class Fingers:
         tips = [(data.body((tip := self._hand.tips[f]).body), tip.centre) for f in fingers]
         return np.array([body.xpos + body.xmat.reshape(3, 3) @ centre for body, centre in tips])
 
-    def reach(self, start: Vector, goals: Mapping[str, Vector | Triple]) -> Vector:
+    def reach(self, start: Vector, goals: Mapping[str, Vector]) -> Vector:
         """The pose near `start` with these tips' centres as near as can be to their goals."""
         wanted = np.array(list(goals.values()))
-        return self.solve(start, goals, lambda pose: self.tips(pose, goals) - wanted)
+        return self._solve(start, goals, lambda pose: self.tips(pose, goals) - wanted)
 
-    def solve(
+    def arrange(self, start: Vector, pattern: Mapping[str, Vector]) -> tuple[Vector, Vector]:
+        """Like `reach`, with the goals given from a point that is free to move. Returns it too."""
+        wanted = np.array(list(pattern.values()))
+
+        def scatter(pose: Vector) -> Vector:
+            points = self.tips(pose, pattern) - wanted
+            return np.asarray(points - points.mean(axis=0))
+
+        pose = self._solve(start, pattern, scatter)
+        return pose, (self.tips(pose, pattern) - wanted).mean(axis=0)
+
+    def _solve(
         self, start: Vector, fingers: Iterable[str], error: Callable[[Vector], Vector]
     ) -> Vector:
         """Make an error in m small, with the servos that move one of these fingers alone."""
@@ -84,12 +90,12 @@ class Fingers:
         bounds = [self.joints.lower[free], self.joints.upper[free]]
         return filled(minimize.least_squares(start[free], residuals, bounds, verbose=0)[0])
 
-    def _own_servos(self, finger: str) -> Vector:
+    def _own_servos(self, finger: str) -> NDArray[np.bool_]:
         others = [self._servos(other) for other in self._hand.tips if other != finger]
-        own: Vector = self._servos(finger) & ~np.any(others, axis=0)
+        own: NDArray[np.bool_] = self._servos(finger) & ~np.any(others, axis=0)
         return own
 
-    def _servos(self, finger: str) -> "np.typing.NDArray[np.bool_]":
+    def _servos(self, finger: str) -> NDArray[np.bool_]:
         model, body = self._model, self._model.body(self._hand.tips[finger].body).id
         chain = []
         while body:
@@ -100,19 +106,15 @@ class Fingers:
 
 def key_poses(hand: HandModel, fingers: Fingers, keyboard: Keyboard) -> tuple[Poses, Vector]:
     """`rest` and `pressed`, and where in the hand's frame the middle finger's key belongs."""
-    if missing := [finger for finger in FINGERS if finger not in hand.tips]:
-        raise InputError(f"{hand.name} has no {missing[0]} fingertip; name one")
-    radii = [hand.tips[finger].radius for finger in FINGERS]
-    above = np.array([(0, (1 - i) * keyboard.pitch, HOVER + r) for i, r in enumerate(radii)])
-
-    def spots(pose: Vector) -> Vector:
-        return fingers.tips(pose, FINGERS) - above
-
-    rest = fingers.solve(fingers.pose(hand.posture), FINGERS, lambda p: (s := spots(p)) - s.mean(0))
-    spot: Vector = spots(rest).mean(axis=0)
+    radii = tip_radii(hand, FINGERS)
+    above = {
+        f: np.array([0, (1 - i) * keyboard.pitch, HOVER + radii[f]]) for i, f in enumerate(FINGERS)
+    }
+    rest, spot = fingers.arrange(named_pose(fingers.joints, hand.posture), above)
     stroke = np.array([0, 0, HOVER + keyboard.travel + OVERSHOOT])
     pressed = {}
-    for finger, hovering in zip(FINGERS, spot + above, strict=True):
+    for finger in FINGERS:
+        hovering = spot + above[finger]
         pose = fingers.reach(rest, {finger: hovering - stroke})
         reached = np.vstack([fingers.tips(rest, [finger]), fingers.tips(pose, [finger]) + stroke])
         if (miss := np.linalg.norm(reached - hovering, axis=1).max()) > REACHED_WITHIN:
@@ -122,6 +124,12 @@ def key_poses(hand: HandModel, fingers: Fingers, keyboard: Keyboard) -> tuple[Po
             )
         pressed[finger] = rounded(pose)
     return Poses(rest=rounded(rest), pressed=pressed), spot
+
+
+def tip_radii(hand: HandModel, needed: Sequence[str]) -> dict[str, float]:
+    if missing := [finger for finger in needed if finger not in hand.tips]:
+        raise InputError(f"{hand.name} has no {missing[0]} fingertip; name one")
+    return {finger: hand.tips[finger].radius for finger in needed}
 
 
 def rounded(pose: Vector) -> list[float]:

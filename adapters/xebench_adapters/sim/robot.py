@@ -1,12 +1,12 @@
-"""What the bench needs to know of a hand, whoever modelled it."""
+"""What the bench needs to know of a hand and an arm, whoever modelled them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import mujoco
 import numpy as np
 
-from xebench.rig.devices import Joints
-from xebench.rig.poses import Poses
+from xebench.rig.devices import Joints, Vector
 from xebench_adapters.sim.keys import Triple
 
 
@@ -30,14 +30,48 @@ class HandModel:
     name: str
     spec: mujoco.MjSpec
     tips: dict[str, Fingertip]
-    """By finger. Key tasks need index, middle and ring."""
+    """By finger. Key tasks need index, middle and ring, and grasping the thumb too."""
     posture: dict[str, float] = field(default_factory=dict)
     """By actuator, roughly how the hand hovers over keys. Those left out are at 0."""
-    grasping: Poses | None = None
-    """`open` and `grasps`, for a hand that goes on an arm."""
+    grip: dict[str, float] = field(default_factory=dict)
+    """Likewise, roughly how it holds a ball under its palm, with the thumb facing the fingers."""
     max_speed: float = 8.0
     """rad/s"""
     delay_s: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmModel:
+    """An arm that stands on the table at the origin, with a position servo on each hinge."""
+
+    name: str
+    spec: mujoco.MjSpec
+    palm: str
+    """The site that the hand's frame is fixed to."""
+    posture: dict[str, float] = field(default_factory=dict)
+    """By actuator, roughly the home pose. Those left out are at 0."""
+    max_speed: float = 3.0
+    """rad/s"""
+    delay_s: float = 0.0
+
+
+def add_servo(
+    spec: mujoco.MjSpec, joint: mujoco.MjsJoint, stiffness: float, lag_s: float, torque: float
+) -> None:
+    servo = spec.add_actuator(
+        name=joint.name,
+        target=joint.name,
+        trntype=mujoco.mjtTrn.mjTRN_JOINT,
+        ctrlrange=joint.range,
+        forcerange=(-torque, torque),
+    )
+    servo.set_to_position(kp=stiffness, kv=lag_s * stiffness)
+
+
+def named_pose(joints: Joints, angles: Mapping[str, float]) -> Vector:
+    """Named servos at the given angles and the others at 0, as far as their ranges allow."""
+    wanted = np.array([angles.get(name, 0.0) for name in joints.names])
+    return np.clip(wanted, joints.lower, joints.upper)
 
 
 def servo_joints(model: mujoco.MjModel, max_speed: float) -> Joints:

@@ -39,11 +39,11 @@ class Scene:
     keyboard: Keyboard | None = None
 
 
-def empty_bench(step_s: float) -> mujoco.MjSpec:
+def empty_bench() -> mujoco.MjSpec:
     """A table with its top at z = 0."""
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
-    spec.option.timestep = step_s
+    spec.option.timestep = 0.001
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     spec.default.geom.solref = STIFF
     spec.worldbody.add_geom(
@@ -80,7 +80,7 @@ def key_scene(hand: HandModel, keyboard: Keyboard) -> Scene:
     """The hand on a fixed stand, with its fingertips 1 cm above their keys."""
     fingers = Fingers(hand)
     poses, spot = key_poses(hand, fingers, keyboard)
-    spec = empty_bench(0.001)
+    spec = empty_bench()
     stand = spec.worldbody.add_frame(pos=np.round((0, 0, KEYS_HEIGHT) - spot, 6))
     attach(spec, hand.spec, "hand", frame=stand)
     add_touch(spec, hand)
