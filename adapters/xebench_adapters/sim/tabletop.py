@@ -64,6 +64,14 @@ class Tabletop(MujocoPhysics):
         self.data.joint(object_id).qvel = [*velocity, 0, 0, 0]
         mujoco.mj_forward(self.model, self.data)
 
+    def pose(self, role: str, angles: Sequence[float] | Vector) -> None:
+        """Put the hand or arm in a pose at once, and hold it there. Servos must be on joints."""
+        model, data = self.model, self.data
+        for name, angle in zip(self.scene.limbs[role].joints.names, angles, strict=True):
+            servo = model.actuator(f"{role}/{name}")
+            data.ctrl[servo.id] = data.joint(servo.trnid[0]).qpos = angle
+        mujoco.mj_forward(model, data)
+
     def depth(self) -> Vector:
         """Distances in m along the optical axis, and -1 where a ray meets nothing."""
         count = len(self._rays) // 3
