@@ -1,0 +1,61 @@
+"""xebench demo"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+import msgspec
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
+
+from xebench.cli.cohort import show_cohort
+from xebench.cli.output import Output, with_output
+from xebench.results.cohort import ELIGIBLE_TRIALS
+from xebench.results.manifest import Selection
+from xebench.results.record import Results
+from xebench.results.report import write_report
+from xebench.running import run
+from xebench.running.folder import new_run_id
+from xebench.running.settings import Settings
+from xebench.running.supervisor import Supervisor
+
+TASK = "keypress-ldr"
+HANDS = ("sim-slim", "sim-broad", "sim-soft")
+SEED = 0
+"""Every demo has the same scenes, so a cohort over several demos counts their trials once."""
+
+
+@dataclass
+class _Bar(Supervisor):
+    bars: Progress
+    own: TaskID
+
+    def progress(self, folder: Path, results: Results, total: int) -> None:
+        self.bars.update(self.own, completed=len(results.trials))
+
+
+@click.command()
+@click.option("--output", type=Path, default="runs", show_default=True, metavar="DIR")
+@with_output
+def command(out: Output, output: Path) -> None:
+    out.say(f"Simulating {TASK}: a scripted policy on {len(HANDS)} hands.")
+    name = f"demo-{new_run_id()}"
+    folders = []
+    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn())
+    with Progress(*columns, console=out.console, disable=not out.for_people) as progress:
+        bars = {hand: progress.add_task(hand, total=ELIGIBLE_TRIALS) for hand in HANDS}
+        for hand, bar in bars.items():
+            settings = Settings(
+                task=TASK,
+                rig=hand,
+                trials=ELIGIBLE_TRIALS,
+                seed=SEED,
+                output=str(output),
+                run_id=f"{name}-{hand}",
+            )
+            folders.append(run.start(settings, _Bar(progress, bar)).folder)
+    report = output / f"{name}.html"
+    cohort = write_report(Selection.of(folders), report)
+    out.document({"runs": folders, "report": report, **msgspec.structs.asdict(cohort)})
+    out.say()
+    show_cohort(out, cohort)
+    out.say(f"Report: {report}")

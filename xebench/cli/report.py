@@ -1,0 +1,26 @@
+"""xebench report"""
+
+from pathlib import Path
+
+import click
+
+from xebench.cli.cohort import manifest_option, show_left_out
+from xebench.cli.output import Output, with_output
+from xebench.results.manifest import select
+from xebench.results.report import write_report
+from xebench.tasks import find_task
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=Path, metavar="PATH...")
+@manifest_option
+@click.option("--output", type=Path, default="report.html", show_default=True, metavar="FILE")
+@click.option("--task", metavar="MODULE:FACTORY", help="A custom task, to mark deciding events.")
+@with_output
+def command(
+    out: Output, paths: tuple[Path, ...], manifest: Path | None, output: Path, task: str | None
+) -> None:
+    cohort = write_report(select(paths, manifest), output, find_task(task) if task else None)
+    out.document({"output": output, "left_out": cohort.left_out})
+    show_left_out(out, cohort.left_out)
+    out.say(f"Report: {output}")
