@@ -12,6 +12,12 @@ Seconds = Annotated[float, msgspec.Meta(ge=0, le=3600)]
 Triple = tuple[float, float, float]
 
 COMMAND_TOPICS = ("/hand/command", "/arm/command")
+IDLE = "xebench.idle"
+
+
+def idle(until_ns: int) -> Action:
+    """Ask to be asked again later. The loop neither records it nor hands it to the body."""
+    return Action(IDLE, at_ns=until_ns)
 
 
 class Parameters(msgspec.Struct, frozen=True):

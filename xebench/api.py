@@ -59,10 +59,19 @@ def score(path: StrPath, task: "str | Task | None" = None) -> Score:
     return judge_file(Path(path), task).score()
 
 
-def read_events(path: StrPath, topics: Iterable[str] | None = None) -> list[Event]:
-    """A recording's events in timestamp order, on all topics or the given ones."""
+def read_events(
+    path: StrPath, topics: Iterable[str] | None = None, *, aligned: bool = False
+) -> list[Event]:
+    """A recording's events in timestamp order, on all topics or the given ones.
+
+    With `aligned`, stamps follow the devices' fitted clocks, less their measured delays.
+    """
     from xebench.recording.reader import Recording
 
     wanted = None if topics is None else {topics} if isinstance(topics, str) else set(topics)
     with Recording(Path(path)) as recording:
+        if aligned:
+            from xebench.recording.align import aligned_events
+
+            return aligned_events(recording, wanted)
         return recording.events(wanted)

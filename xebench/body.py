@@ -99,9 +99,15 @@ class Teleoperated(Protocol):
 class Operator:
     """The person at the bench, as callbacks. This base class is nobody: it confirms nothing."""
 
+    present = False
+    """Whether somebody is at a terminal."""
+
     def confirm(self, question: str) -> bool:
         """Ask for a go-ahead that safety depends on."""
         return False
+
+    def tell(self, text: str) -> None:
+        """Show the person something, if there is one."""
 
     def warn(self, text: str) -> None:
         """Tell the person something that they should act on."""

@@ -52,6 +52,13 @@ def read_toml(path: Path, kind: type[T]) -> T:
         raise InputError(f"{path} is not valid TOML: {error}; correct the file") from None
 
 
+def read_versioned_toml(path: Path, kind: type[T], known: int) -> T:
+    """A newer `format` is named as such, and not as the first key that is unknown."""
+    table = read_toml(path, dict[str, Any])
+    check_version(path, convert(table.get("format", known), int, f"{path}: format"), known)
+    return convert(table, kind, str(path))
+
+
 def convert(value: object, kind: type[T], where: str) -> T:
     """Check parsed data against a type. The error names `where` and the key."""
     try:

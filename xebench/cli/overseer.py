@@ -2,11 +2,15 @@
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xebench.cli.terminal import Terminal
 from xebench.results.record import Results
 from xebench.running.supervisor import Review
+from xebench.tasks.piano import MIDI
+
+if TYPE_CHECKING:
+    from xebench.running.live import LiveView
 
 COUNTDOWN_S = 3
 
@@ -28,6 +32,14 @@ class Overseer(Terminal):
         self.folder: Path | None = None
         self.results: Results | None = None
         self._total = 0
+        self._live: LiveView | None = None
+
+    def serve(self, address: str) -> "LiveView":
+        from xebench.running.live import LiveView
+
+        self._live = LiveView(address)
+        self.tell(f"In Foxglove, open the connection {self._live.url}")
+        return self._live
 
     @property
     def _teleop(self) -> bool:
@@ -36,6 +48,8 @@ class Overseer(Terminal):
     def progress(self, folder: Path, results: Results, total: int) -> None:
         first = self.results is None
         self.folder, self.results, self._total = folder, results, total
+        if self._live and results.policy_type == "teleop":
+            self._live.hidden = (MIDI,)  # the protocol keeps velocity from the operator
         if not self.present:
             return
         if first:

@@ -55,9 +55,16 @@ class _Command(click.Command):
 @click.option("--embodiment", help="The body's id in cohorts.")
 @click.option("--checkpoint", help="The policy's checkpoint, for the record.")
 @click.option("--policy-version", help="The policy's version, for the record.")
+@click.option(
+    "--live",
+    is_flag=False,
+    flag_value="8765",
+    metavar="[HOST:]PORT",
+    help="Serve the streams to Foxglove. [default: 127.0.0.1:8765]",
+)
 @click.option("--resume", type=Path, metavar="RUN_DIR", help="Finish a run that was cut short.")
 @with_output
-def command(out: Output, /, resume: Path | None, **options: Any) -> None:
+def command(out: Output, /, resume: Path | None, live: str | None, **options: Any) -> None:
     given = {key: v for key, v in options.items() if v is not None and v is not False and v != ()}
     if resume and given:
         option = next(iter(given)).replace("_", "-")
@@ -69,11 +76,12 @@ def command(out: Output, /, resume: Path | None, **options: Any) -> None:
     overseer = Overseer(listen=not own_teleop and not options["in_process"])
     try:
         with ExitStack() as stack:
+            sinks = [stack.enter_context(overseer.serve(live))] if live else []
             stack.enter_context(overseer)
             if resume:
-                run.resume(resume, overseer)
+                run.resume(resume, overseer, sinks)
             else:
-                run.start(convert(given, Settings, "xebench run"), overseer)
+                run.start(convert(given, Settings, "xebench run"), overseer, sinks)
     except Halt as halt:
         if overseer.folder is None:
             raise
@@ -93,6 +101,8 @@ def _show(out: Output, folder: Path, results: Results) -> None:
     reasons = Counter(trial.reason for trial in results.trials)
     title = f"\n{tally(results)}: {percent(results.success_rate)}"
     out.table(["Verdict", "Trials"], reasons.most_common(), title)
+    if results.goal_success_rate is not None:
+        out.say(f"Goal reached, safely or not: {percent(results.goal_success_rate)}")
     by_kind = results.success_rate_by_object | results.success_rate_by_grasp_type
     if by_kind:
         out.table(["Object or grasp", "Success"], [(k, percent(v)) for k, v in by_kind.items()])

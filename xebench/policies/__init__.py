@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 from typing import Protocol, runtime_checkable
-from urllib.parse import urlsplit
 
 import msgspec
 
+from xebench.errors import InputError
 from xebench.models import Policy
-from xebench.results.record import PolicyConfig, PolicyType
+from xebench.policies.endpoint import public_url
+from xebench.results.record import PolicyConfig, PolicyType, RunFields
 
 
 @runtime_checkable
@@ -21,6 +22,13 @@ class Selective(Protocol):
 class Closing(Protocol):
     def close(self) -> None:
         """Called once, when the run ends."""
+
+
+@runtime_checkable
+class Joining(Protocol):
+    def join(self, run: RunFields) -> None:
+        """Before trial 1, a built-in policy refuses a body that does not suit it, and adds its
+        own fields to the run."""
 
 
 class PolicyInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -54,7 +62,9 @@ def policy_info(policy: Policy, kind: PolicyType = "other") -> PolicyInfo:
     )
 
 
-def public_url(url: str) -> str:
-    """A URL without the parts that carry credentials."""
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+def require_topics(run: RunFields, topics: Collection[str], who: str) -> None:
+    """Only a rig says beforehand which topics it has."""
+    devices = run.body.get("devices", {}).values()
+    present = sorted({topic for device in devices for topic in device["topics"]})
+    if present and (missing := sorted(set(topics).difference(present))):
+        raise InputError(f"{who} needs {missing[0]}; this rig has {', '.join(present)}")

@@ -7,20 +7,22 @@ from typing import ClassVar as _ClassVar, Optional as _Optional
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class JointState(_message.Message):
-    __slots__ = ("position", "velocity", "effort", "open", "ticks", "extra")
+    __slots__ = ("position", "velocity", "effort", "open", "ticks", "palm", "extra")
     POSITION_FIELD_NUMBER: _ClassVar[int]
     VELOCITY_FIELD_NUMBER: _ClassVar[int]
     EFFORT_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
     TICKS_FIELD_NUMBER: _ClassVar[int]
+    PALM_FIELD_NUMBER: _ClassVar[int]
     EXTRA_FIELD_NUMBER: _ClassVar[int]
     position: _containers.RepeatedScalarFieldContainer[float]
     velocity: _containers.RepeatedScalarFieldContainer[float]
     effort: _containers.RepeatedScalarFieldContainer[float]
     open: bool
     ticks: int
+    palm: _containers.RepeatedScalarFieldContainer[float]
     extra: str
-    def __init__(self, position: _Optional[_Iterable[float]] = ..., velocity: _Optional[_Iterable[float]] = ..., effort: _Optional[_Iterable[float]] = ..., open: _Optional[bool] = ..., ticks: _Optional[int] = ..., extra: _Optional[str] = ...) -> None: ...
+    def __init__(self, position: _Optional[_Iterable[float]] = ..., velocity: _Optional[_Iterable[float]] = ..., effort: _Optional[_Iterable[float]] = ..., open: _Optional[bool] = ..., ticks: _Optional[int] = ..., palm: _Optional[_Iterable[float]] = ..., extra: _Optional[str] = ...) -> None: ...
 
 class JointCommand(_message.Message):
     __slots__ = ("targets", "finger", "pressed", "pressed_fingers", "extra")

@@ -8,6 +8,7 @@ import msgspec
 from xebench.body import Origin
 from xebench.errors import InputError
 from xebench.files import check_version, convert, read_json, write_json
+from xebench.results.latency import Corrected, FingerLatency
 
 FORMAT = 1
 FILE_NAME = "results.json"
@@ -32,6 +33,7 @@ class TrialResult(msgspec.Struct, kw_only=True):
     reason: str = ""
     metrics: dict[str, Any] = {}
     invalid: bool = False
+    corrected_latency: dict[str, Corrected] = {}
     sha256: str | None = None
     seed: int | None = None
     """What a simulator laid out its scene from."""
@@ -41,7 +43,7 @@ class TrialResult(msgspec.Struct, kw_only=True):
     error: str | None = None
     note: str | None = None
     timing: dict[str, dict[str, int | float]] = {}
-    """`policy_ms` and `lateness_ms`, each with `count`, `p50`, `p99` and `worst`."""
+    """`policy_ms`, `inference_ms`, `lateness_ms`: each with `count`, `p50`, `p99` and `worst`."""
 
 
 class RunFields(msgspec.Struct, kw_only=True):
@@ -75,7 +77,15 @@ class RunFields(msgspec.Struct, kw_only=True):
     """Who judged the trials, where it was not xebench."""
     body: dict[str, Any] = {}
     body_fingerprint: str = ""
+    hardware: dict[str, Any] = {}
+    """What a rig's devices say they are, under the session file's `hardware` keys."""
+    policy_map: dict[str, Any] | None = None
     xebench_version: str | None = None
+
+    @property
+    def devices(self) -> dict[str, Any]:
+        """The hardware by the session file and by the rig itself."""
+        return {**(self.session_metadata.get("hardware") or {}), **self.hardware}
 
 
 class Results(RunFields, kw_only=True):
@@ -89,8 +99,11 @@ class Results(RunFields, kw_only=True):
     success_rate: float | None = None
     """Over valid trials."""
     success_rate_all_attempts: float | None = None
+    goal_success_rate: float | None = None
+    """For a task with safety rules: valid trials that reached the goal, safely or not."""
     mean_completion_time_s: float | None = None
     sync_metrics: dict[str, dict[str, int | float]] = {}
+    latency_by_finger: dict[str, FingerLatency] = {}
     success_rate_by_object: dict[str, float | None] = {}
     success_rate_by_grasp_type: dict[str, float | None] = {}
     piano_velocity_by_finger: dict[str, Any] | None = None

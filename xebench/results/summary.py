@@ -9,6 +9,7 @@ import msgspec
 
 from xebench.files import convert, sha256
 from xebench.recording.reader import Recording
+from xebench.results.latency import corrected_latency, latency_by_finger
 from xebench.results.record import Results, TrialResult
 from xebench.results.session import parse_session, sync_metrics
 from xebench.tasks import Task, piano
@@ -22,6 +23,7 @@ def trial_result(path: Path, task: Task) -> TrialResult:
     """A trial's entry in results.json, from its finished file alone."""
     with Recording(path) as recording:
         scorer = judge(recording, task)
+        corrected = corrected_latency(recording, scorer)
         run = recording.run
     fields = {key: run.get(key) for key in ("object_id", "grasp_type", "seed")}
     score = scorer.score()
@@ -33,6 +35,7 @@ def trial_result(path: Path, task: Task) -> TrialResult:
         "reason": score.reason,
         "metrics": score.metrics,
         "invalid": score.invalid,
+        "corrected_latency": msgspec.to_builtins(corrected),
         "end_cause": scorer.end_cause,
         "stopped": scorer.ending.get("stopped") or scorer.failure_cause in STOPS,
         "error": scorer.error,
@@ -51,6 +54,7 @@ def summarised(results: Results, task: Task) -> Results:
     valid = [trial for trial in trials if not trial.invalid]
     successes = sum(trial.success for trial in valid)
     times = [t for trial in valid if (t := trial.metrics.get("completion_time_s")) is not None]
+    goals = [trial.metrics["goal_success"] for trial in valid if "goal_success" in trial.metrics]
     return msgspec.structs.replace(
         results,
         task_description=task.description,
@@ -62,6 +66,8 @@ def summarised(results: Results, task: Task) -> Results:
         success_count=successes,
         success_rate=success_rate(valid),
         success_rate_all_attempts=successes / len(trials) if trials else None,
+        goal_success_rate=statistics.fmean(goals) if goals else None,
+        latency_by_finger=latency_by_finger((t.metrics, t.corrected_latency) for t in valid),
         mean_completion_time_s=statistics.fmean(times) if times else None,
         sync_metrics=sync_metrics(parse_session(results.session_metadata)),
         success_rate_by_object={

@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from xebench.actions import idle
 from xebench.body import SECOND, BodyInfo, Clock
 from xebench.errors import DeviceFault, Halt, InputError
-from xebench.models import Action, Event
+from xebench.models import Action, Event, Observation
 from xebench.rig.assembly import Assembly
-from xebench.rig.devices import Posed, Vector
-from xebench.rig.motions import Motions
-from xebench.rig.poses import Poses, load_poses
+from xebench.rig.devices import Controller, Vector
+from xebench.rig.motions import Motion, Motions
+from xebench.rig.poses import load_poses
 from xebench.rig.track import Leg, Track
 from xebench.tasks import Task
 
@@ -34,20 +35,17 @@ class Rig:
         self._task = task
         self._tracks = assembly.tracks
         self._operator = assembly.bench.operator
-        self.poses = self._find_poses()
+        taught = load_poses(assembly.bench.record("poses"), assembly.actuators)
+        self.poses = assembly.computed_poses().updated(taught)
         self._homes = self._find_homes()
         self._motions = Motions(self.poses, self._tracks)
+        self._arm = self._tracks["arm"].gate.arm if "arm" in self._tracks else None
+        self._controllers = [d for d in assembly.with_role("operator") if isinstance(d, Controller)]
+        for controller in self._controllers:
+            self._operator.tell(getattr(controller, "help", ""))
+        assembly.bench.accepts = self._accepts
         self._blocked = False
         self._paused_until_ns = 0
-
-    def _find_poses(self) -> Poses:
-        poses = Poses()
-        for track in self._tracks.values():
-            actuator = track.gate.actuator
-            if isinstance(actuator, Posed) and actuator.info.origin != "real":
-                poses = poses.updated(actuator.poses())
-        taught = load_poses(self.assembly.bench.record("poses"), self.assembly.actuators)
-        return poses.updated(taught)
 
     def _find_homes(self) -> dict[str, Vector]:
         """Check that the rig can do the task, and return where each actuator starts."""
@@ -119,6 +117,7 @@ class Rig:
             raise DeviceFault("not_ready", why)
         for device in self.assembly.devices.values():
             device.zero()
+        self.assembly.device_clocks.clear()
         return self.clock.now_ns()
 
     def _confirm(self, question: str) -> None:
@@ -156,19 +155,42 @@ class Rig:
     def observe(self) -> tuple[int, list[Event]]:
         now_ns = self.clock.now_ns()
         events = self.assembly.read()
-        if self._motions.can_grasp:
-            for event in events:
-                if event.topic == "/hand/state":
-                    event.data["open"] = self._motions.is_open(event.data["position"])
+        if self._task.objects:
+            self._derive(events)
         for track in self._tracks.values():
             events += track.advance(self.clock.now_ns())
         return now_ns, events
 
-    def execute(self, action: Action) -> list[Event]:
-        self.assembly.check()
+    def _derive(self, events: list[Event]) -> None:
+        """Add what follows from measured joints."""
+        for event in events:
+            if event.topic == "/hand/state":
+                event.data["open"] = self._motions.is_open(event.data["position"])
+            elif event.topic == "/arm/state" and self._arm:
+                event.data["palm"] = np.concatenate(self._arm.palm(event.data["position"]))
+
+    def teleop_action(self, observation: Observation) -> Action | None:
+        action = self._controllers[0].action(observation)
+        if action and action.kind == "wait":
+            return idle(observation.now_ns + round(action.parameters["seconds"] * SECOND))
+        return action
+
+    def _checked(self, action: Action) -> Motion:
         motion = self._motions.plan(action)
         for role, legs in motion.legs.items():
             self._tracks[role].gate.check_path([leg.goal for leg in legs])
+        return motion
+
+    def _accepts(self, action: Action) -> bool:
+        try:
+            self._checked(action)
+        except ValueError:
+            return False
+        return True
+
+    def execute(self, action: Action) -> list[Event]:
+        self.assembly.check()
+        motion = self._checked(action)
         now_ns = self.clock.now_ns()
         self._blocked = motion.blocks
         self._paused_until_ns = now_ns + round(motion.pause_s * SECOND)
@@ -194,7 +216,7 @@ class Rig:
 
     def end_trial(self) -> list[Event]:
         now_ns = self.clock.now_ns()
-        return [
+        return self.assembly.device_clocks.drain(now_ns) + [
             Event("/dexbench/health", now_ns, {"device": name, **health})
             for name, device in self.assembly.devices.items()
             if (health := device.health())

@@ -9,9 +9,11 @@ from typing import Any, Self
 from xebench.body import SECOND, Clock, Operator, Origin, WallClock
 from xebench.errors import DeviceFault, InputError, SafetyStop, describe
 from xebench.models import Event
-from xebench.rig.devices import Actuator, Bench, Device, Role, Watcher
+from xebench.recording.clocks import DeviceClocks
+from xebench.rig.devices import Actuator, Bench, Device, Driver, Posed, Role, Watcher
 from xebench.rig.file import find_rig, load_driver, read_rig, records_stem
 from xebench.rig.gate import Gate
+from xebench.rig.poses import Poses
 from xebench.rig.track import Track
 
 _LEAST_REAL_FIRST: tuple[Origin, ...] = ("mock", "sim", "emulated", "real")
@@ -28,7 +30,6 @@ class Assembly:
         emulate: bool = False,
         realtime: bool = False,
         operator: Operator | None = None,
-        more_devices: dict[str, dict[str, Any]] | None = None,
     ) -> None:
         self.path = find_rig(reference)
         self.file = read_rig(self.path)
@@ -45,21 +46,37 @@ class Assembly:
         )
         drivers = {
             name: load_driver(table, f"{self.path}: devices.{name}")
-            for name, table in (self.file.devices | (more_devices or {})).items()
+            for name, table in self.file.devices.items()
         }
         self.devices: dict[str, Device] = {}
         for name, driver in drivers.items():
-            built = driver.build(name, self.bench)
-            for device in built:
-                self._add(name if len(built) == 1 else f"{name}.{device.info.role}", device)
+            self._build(name, driver)
         self.clock: Clock = self.bench.clock or WallClock(self.period_ns // 2)
         self.tracks: dict[str, Track] = {}
         """By role, once connected."""
-        self._watchers = [d for d in self.devices.values() if isinstance(d, Watcher)]
-        self._sources = [d for d in self.devices.values() if not isinstance(d, Watcher)]
+        self._watchers: list[Any] = []
+        self._sources: dict[str, Device] = {}
+        self.device_clocks = DeviceClocks({})
         self._fault: Exception | None = None
         self._locks = ExitStack()
         self._connected: list[Device] = []
+
+    def choose_controller(self, driver: str | None) -> None:
+        """Before connecting: use this driver, else the file's operator, else the terminal."""
+        if driver or not self.with_role("operator"):
+            self.drop_controllers()
+            self._build("operator", load_driver({"driver": driver or "terminal"}, "--operator"))
+        if not self.with_role("operator"):
+            raise InputError(f"--operator {driver} is no device to teleoperate with; try terminal")
+
+    def drop_controllers(self) -> None:
+        """Before connecting: a run that nobody drives does not need them plugged in."""
+        self.devices = {n: d for n, d in self.devices.items() if d.info.role != "operator"}
+
+    def _build(self, name: str, driver: Driver) -> None:
+        built = driver.build(name, self.bench)
+        for device in built:
+            self._add(name if len(built) == 1 else f"{name}.{device.info.role}", device)
 
     def _add(self, name: str, device: Device) -> None:
         info = device.info
@@ -99,20 +116,41 @@ class Assembly:
         }
         return {key: value for key, value in found.items() if value}
 
-    def connect(self) -> None:
+    def connect(self, failed: Callable[[str, Exception], None] | None = None) -> None:
+        """With `failed`, a device that does not connect is handed to it, and the rest go on."""
+        self._watchers = [d for d in self.devices.values() if isinstance(d, Watcher)]
+        self._sources = {n: d for n, d in self.devices.items() if not isinstance(d, Watcher)}
         try:
             for device in self.devices.values():
                 if isinstance(device, Actuator) and device.info.origin == "real":
                     self._lock(device.info.identity)
-            for device in self.devices.values():
-                self._connected.append(device)
-                device.connect()
-                if isinstance(device, Actuator):
-                    gate = Gate(device, self.file.limits, self.period_ns)
-                    self.tracks[gate.role] = Track(gate, self.period_ns)
+            for name, device in self.devices.items():
+                try:
+                    self._connect(device)
+                except Exception as error:
+                    if failed is None:
+                        raise
+                    failed(name, error)
         except BaseException:
             self.close()
             raise
+        self.device_clocks = DeviceClocks({name: d.info for name, d in self.devices.items()})
+
+    def _connect(self, device: Device) -> None:
+        self._connected.append(device)
+        device.connect()
+        if isinstance(device, Actuator):
+            gate = Gate(device, self.file.limits, self.period_ns)
+            self.tracks[gate.role] = Track(gate, self.period_ns)
+
+    def computed_poses(self) -> Poses:
+        """The poses of simulated and emulated actuators. A real one has only what is taught."""
+        poses = Poses()
+        for track in self.tracks.values():
+            actuator = track.gate.actuator
+            if isinstance(actuator, Posed) and actuator.info.origin != "real":
+                poses = poses.updated(actuator.poses())
+        return poses
 
     def __enter__(self) -> Self:
         self.connect()
@@ -141,17 +179,17 @@ class Assembly:
         self.check()
         events: list[Event] = []
         try:
-            for source in self._sources:
-                events += source.read()
+            for name, source in self._sources.items():
+                events += self.device_clocks.feed(name, source.read())
             for watcher in self._watchers:
                 watcher.watch(events)
                 events += watcher.read()
         except (DeviceFault, SafetyStop) as fault:
             self._fault = fault
             self._each(self._stops())
-            for source in self._sources:
+            for name, source in self._sources.items():
                 with suppress(DeviceFault, SafetyStop):
-                    events += source.read()
+                    events += self.device_clocks.feed(name, source.read())
         return events
 
     def check(self) -> None:

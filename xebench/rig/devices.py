@@ -166,6 +166,8 @@ class Bench:
     """A simulator sets this while it builds its devices. Otherwise the wall clock is used."""
     scene_set: str | None = None
     """A simulator's name for its scenes. Results from different sets are never pooled."""
+    accepts: Callable[[Action], bool] = lambda action: True
+    """Whether the rig would carry out an action now, so that an operator can be kept in reach."""
     _shared: dict[object, object] = field(default_factory=dict)
 
     def record(self, kind: str) -> Path:

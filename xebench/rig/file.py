@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from xebench.errors import InputError, UnknownName
-from xebench.files import check_version, convert, read_toml
+from xebench.files import convert, read_versioned_toml
 from xebench.loading import load_plugin
 from xebench.rig.devices import Driver
 
@@ -63,9 +63,7 @@ def find_rig(reference: str) -> Path:
 
 
 def read_rig(path: Path) -> RigFile:
-    table = read_toml(path, dict[str, Any])
-    check_version(path, convert(table.get("format", FORMAT), int, f"{path}: format"), FORMAT)
-    return convert(table, RigFile, str(path))
+    return read_versioned_toml(path, RigFile, FORMAT)
 
 
 def load_driver(table: dict[str, Any], where: str) -> Driver:

@@ -68,10 +68,6 @@ class Motions:
         self._grasps = _Blend(poses.open, {name: g.closed for name, g in poses.grasps.items()})
         self._held: dict[str, float] = {}
 
-    @property
-    def can_grasp(self) -> bool:
-        return bool(self._grasps.steps)
-
     def is_open(self, measured: Vector) -> bool:
         return max(self._grasps.amounts(measured).values()) <= OPEN_UP_TO
 

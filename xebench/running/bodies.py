@@ -45,6 +45,10 @@ def _open_rig(settings: Settings, task: Task, operator: Operator) -> Adapter:
         realtime=settings.realtime or settings.policy == "teleop",
         operator=operator,
     )
+    if settings.policy == "teleop":
+        assembly.choose_controller(settings.operator)
+    else:
+        assembly.drop_controllers()
     assembly.connect()
     try:
         return Rig(assembly, task)

@@ -33,6 +33,10 @@ class Handle:
     def reset(self, task: str, trial_id: str, metadata: dict[str, Any]) -> int:
         return self._follow(self._interrupts.blocking(self.adapter.reset, task, trial_id, metadata))
 
+    def reset_teleop(self) -> None:
+        if reset := getattr(self.adapter, "reset_teleop", None):
+            self._interrupts.blocking(reset)
+
     def observe(self) -> tuple[int, Iterable[Event]]:
         if self._stoppable:
             return self.adapter.observe()

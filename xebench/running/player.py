@@ -6,6 +6,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from xebench.errors import InputError, describe
+from xebench.policies import Joining
 from xebench.recording.message import Message
 from xebench.running.history import History
 from xebench.running.seat import Briefing, Reply, Seat
@@ -20,8 +21,9 @@ _Job = Callable[[], Reply]
 class Player:
     """With `inline`, the policy is trusted to answer at once and is called on the loop's thread."""
 
-    def __init__(self, seat: Seat, inline: bool = False) -> None:
+    def __init__(self, seat: Seat, inline: bool = False, joining: Joining | None = None) -> None:
         self.info = seat.info
+        self.joining = joining
         self._seat = seat
         self._inline = inline
         self._unseen = History()

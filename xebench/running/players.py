@@ -1,11 +1,16 @@
 """Builds the policy that a run's settings name, and decides where it runs."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from xebench.errors import InputError
-from xebench.models import Policy
-from xebench.policies import policy_info
+from xebench.loading import setting
+from xebench.models import Adapter, Policy
+from xebench.policies import Joining, policy_info
 from xebench.policies.scripted import ScriptedPolicy
+from xebench.policies.teleop import TeleopPolicy
+from xebench.results.record import PolicyType
 from xebench.running.player import Player
 from xebench.running.seat import LocalSeat
 from xebench.running.settings import Settings
@@ -19,11 +24,28 @@ def given_player(policy: Policy) -> Player:
         raise InputError(str(error)) from None
 
 
+def teleop_player(adapter: Adapter) -> Player:
+    """What `teleop_action` raises is the adapter's fault, and not a policy's."""
+    policy = TeleopPolicy(adapter)
+    return Player(LocalSeat(policy, policy_info(policy, "teleop"), blamed=()), inline=True)
+
+
 def open_player(settings: Settings, task: Task, session: dict[str, Any]) -> Player:
-    if settings.policy == "custom":
-        return _custom(settings, session)
-    policy = ScriptedPolicy(task)
-    return Player(LocalSeat(policy, policy_info(policy, "scripted")), inline=True)
+    match settings.policy:
+        case "custom":
+            return _custom(settings, session)
+        case "replay":
+            return _built_in(_replay(settings, task), "replay", inline=True)
+        case "llm":
+            return _built_in(_llm(settings, task), "llm")
+        case "remote":
+            return _built_in(_remote(settings, task), "learned")
+    return _built_in(ScriptedPolicy(task), "scripted", inline=True)
+
+
+def _built_in(policy: Policy, kind: PolicyType, inline: bool = False) -> Player:
+    joining = policy if isinstance(policy, Joining) else None
+    return Player(LocalSeat(policy, policy_info(policy, kind)), inline, joining)
 
 
 def _custom(settings: Settings, session: dict[str, Any]) -> Player:
@@ -34,3 +56,32 @@ def _custom(settings: Settings, session: dict[str, Any]) -> Player:
         raise InputError("--policy custom needs --policy-factory package.module:factory")
     build = build_seat if settings.in_process else ProcessSeat
     return Player(build(settings.policy_factory, session))
+
+
+def _replay(settings: Settings, task: Task) -> Policy:
+    from xebench.policies.replay import ReplayPolicy, median_recording
+
+    if settings.replay_results:
+        source = median_recording(Path(settings.replay_results))
+    elif settings.replay_from:
+        source = Path(settings.replay_from)
+    else:
+        raise InputError("--policy replay needs --replay-results FILE or --replay-from MCAP")
+    return ReplayPolicy(source, task, settings.replay_topics)
+
+
+def _llm(settings: Settings, task: Task) -> Policy:
+    from xebench.policies.llm import LlmPolicy
+
+    key = setting("LLM_API_KEY") or os.environ.get("OPENAI_API_KEY")
+    return LlmPolicy(task, key, settings.llm_image)
+
+
+def _remote(settings: Settings, task: Task) -> Policy:
+    from xebench.policies.layout import read_layout
+    from xebench.policies.remote import RemotePolicy
+
+    if not settings.policy_url or not settings.policy_map:
+        raise InputError("--policy remote needs --policy-url and --policy-map")
+    layout = read_layout(settings.policy_map)
+    return RemotePolicy(task, settings.policy_url, setting("POLICY_API_KEY"), layout)

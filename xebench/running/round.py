@@ -125,6 +125,8 @@ class Round:
     def _reset(self, trial: dict[str, Any]) -> tuple[int, Exception | None]:
         """t0, or the fault that makes this trial invalid. A second fault in a row halts."""
         try:
+            if self.player.info.type == "teleop":
+                self.body.reset_teleop()
             return self.body.reset(trial["task"], trial["trial_id"], copy.deepcopy(trial)), None
         except (Halt, InputError):
             raise

@@ -24,7 +24,7 @@ from xebench.running.handle import Handle
 from xebench.running.interrupts import Interrupts
 from xebench.running.log import Sink
 from xebench.running.player import Player
-from xebench.running.players import given_player, open_player
+from xebench.running.players import given_player, open_player, teleop_player
 from xebench.running.round import Ledger, Round
 from xebench.running.settings import Settings
 from xebench.running.supervisor import Supervisor
@@ -39,6 +39,7 @@ _MUST_NOT_CHANGE = {
     "policy": "the policy",
     "policy_config": "the policy's model",
     "checkpoint": "the policy's checkpoint",
+    "policy_map": "the policy map",
     "replay_source_trial_id": "the trial to replay",
     "protocol_version": "the task",
     "limit_s": "the task",
@@ -114,17 +115,22 @@ def _opened(
     path = settings.session_metadata
     session = read_session(Path(path)) if path else {}
     with ExitStack() as stack:
-        if given.policy:
-            player = given_player(given.policy)
-        else:
+        # The policy comes first, so that no motor is powered while a model loads.
+        player = given_player(given.policy) if given.policy else None
+        if not player and settings.policy != "teleop":
             player = interrupts.blocking(open_player, settings, task, copy.deepcopy(session))
-        stack.callback(_close, "policy", player, supervisor)
+        if player:
+            stack.callback(_close, "policy", player, supervisor)
         adapter = given.adapter or interrupts.blocking(
             open_adapter, settings, task, copy.deepcopy(session), supervisor
         )
         body = Handle(adapter, interrupts)
         try:
-            yield body, player, _describe(settings, task, session, body, player)
+            player = player or teleop_player(adapter)
+            results = _describe(settings, task, session, body, player)
+            if player.joining:
+                player.joining.join(results)
+            yield body, player, results
         finally:
             released = _close("body", body, supervisor)
         if not released:
@@ -167,6 +173,7 @@ def _describe(
         policy_version=settings.policy_version,
         body=info.details,
         body_fingerprint=info.fingerprint,
+        hardware=info.hardware,
         xebench_version=__version__,
         trials=[],
     )

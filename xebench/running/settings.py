@@ -62,6 +62,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             if getattr(self, name) is not None and self.policy != policy:
                 option = f"--{name.replace('_', '-')}"
                 raise InputError(f"{option} applies only to --policy {policy}; add that or drop it")
+        if self.replay_results and self.replay_from:
+            raise InputError("--replay-results and --replay-from both name a trial; give one")
+        if self.policy_url and any(mark in self.policy_url for mark in "@?"):
+            raise InputError(
+                "--policy-url is stored with the run, so it takes no login or query; "
+                "put a key in XEBENCH_POLICY_API_KEY"
+            )
+        if self.operator and self.adapter not in (None, "mock"):
+            raise InputError("--operator drives a rig; an adapter has its own `teleop_action`")
         if self.rig and self.adapter:
             raise InputError("--rig and --adapter both name a body; give one of them")
         if self.emulate and not self.rig:

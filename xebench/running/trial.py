@@ -4,9 +4,10 @@ import time
 from array import array
 from collections.abc import Callable
 from itertools import count
+from math import isfinite
 from typing import Any
 
-from xebench.actions import is_command_topic
+from xebench.actions import IDLE, is_command_topic
 from xebench.body import SECOND, Operator
 from xebench.errors import DeviceFault, Halt, Interrupted, SafetyStop, describe
 from xebench.models import Action
@@ -55,7 +56,7 @@ class Trial:
         self._step = "observation"
         self._now_ns = log.scorer.t0_ns
         self._advanced_at = time.monotonic()
-        self._timings = {"policy_ms": array("d"), "lateness_ms": array("d")}
+        self._timings = {name: array("d") for name in ("policy_ms", "inference_ms", "lateness_ms")}
 
     def run(self, policy_error: str | None = None) -> None:
         """Play the trial out. Halt and Interrupted pass through, with the body stopped."""
@@ -117,10 +118,17 @@ class Trial:
         for step in count():
             if step == self._max_actions:
                 raise _Ended("action_limit")
+            self._execute(step, self._next_action())
+
+    def _next_action(self) -> Action:
+        """Returns when the action is due."""
+        while True:
             action = self._think()
             if action.at_ns is not None:
                 self._wait_for(action.at_ns)
-            self._execute(step, action)
+            if action.kind != IDLE:
+                return action
+            self._pump()
 
     def _think(self) -> Action:
         asked = time.perf_counter()
@@ -130,6 +138,8 @@ class Trial:
         self._timings["policy_ms"].append((time.perf_counter() - asked) * 1e3)
         if reply.trace:
             self._mark_for_policy(TRACE, self._stamp(), reply.trace)
+            if isinstance(latency := reply.trace.get("latency_ms"), float) and isfinite(latency):
+                self._timings["inference_ms"].append(latency)
         if self._clock.now_ns() - self._now_ns > 2 * self._clock.tick_ns:
             self._pump()
         return self._accept(reply)
@@ -145,13 +155,14 @@ class Trial:
         return reply.action
 
     def _wait_for(self, at_ns: int) -> None:
-        reached = self._timer(at_ns - _QUIET_NS - self._clock.tick_ns)
+        last_stretch_ns = _QUIET_NS + self._clock.tick_ns
+        reached = self._timer(at_ns - last_stretch_ns)
         while not reached():
             self._tick()
         if at_ns > self._scorer.limit_ns:
             while True:
                 self._tick()
-        self._clock.wait_until(min(at_ns, self._clock.now_ns() + 2 * self._clock.tick_ns))
+        self._clock.wait_until(min(at_ns, self._clock.now_ns() + last_stretch_ns))
 
     def _execute(self, step: int, action: Action) -> None:
         started_ns = self._stamp()
@@ -190,6 +201,8 @@ class Trial:
             raise _Ended("fault")
         if scorer.outcome().state == "success":
             raise _Ended("success")
+        if scorer.over:
+            raise _Ended("task_over")
         # A clock that stands still for the length of the limit is a hung policy in a simulator.
         stalled = time.monotonic() - self._advanced_at >= scorer.task.limit_s
         if self._now_ns >= scorer.limit_ns or stalled:

@@ -13,12 +13,16 @@ KEYBOARD = "/keyboard/events"
 KEYS = ("LEFT", "DOWN", "RIGHT")
 
 
-class _Key(msgspec.Struct):
+class Key(msgspec.Struct):
     kind: str | None = None
     key: str | None = None
     repeat: Flag = None
     is_repeat: Flag = None
     value: Any = None
+
+    @property
+    def is_press(self) -> bool:
+        return self.kind == "key_down" and not (self.repeat or self.is_repeat or self.value == 2)
 
 
 class KeypressScorer(FingerScorer):
@@ -29,8 +33,8 @@ class KeypressScorer(FingerScorer):
         if message.topic != KEYBOARD:
             super().take(message)
             return
-        event = message.fields(_Key)
-        if event.kind == "key_down" and not (event.repeat or event.is_repeat or event.value == 2):
+        event = message.fields(Key)
+        if event.is_press:
             if event.key is None:
                 raise message.malformed("a key_down has no field `key`")
             keep_in_order(self.contacts, (message.timestamp_ns, event.key.upper()))

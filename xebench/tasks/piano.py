@@ -23,10 +23,14 @@ TOUCH_WITHIN_NS = 50_000_000
 _FINGER_OF = dict(zip(NOTES, FINGERS, strict=True))
 
 
-class _Midi(msgspec.Struct):
+class Midi(msgspec.Struct):
     kind: str | None = None
     note: int | float | None = None
     velocity: int | float | None = None
+
+    @property
+    def is_note(self) -> bool:
+        return self.kind == "note_on" and self.velocity != 0
 
 
 class _Touch(msgspec.Struct, gc=False):
@@ -58,8 +62,8 @@ class PianoScorer(FingerScorer):
             super().take(message)
 
     def _take_note(self, message: Message) -> None:
-        event = message.fields(_Midi)
-        if event.kind != "note_on" or event.velocity == 0:
+        event = message.fields(Midi)
+        if not event.is_note:
             return
         if event.note is None or event.note not in range(128):
             raise message.malformed(f"field `note` is {event.note}, not a MIDI note")

@@ -80,6 +80,11 @@ class Scorer:
     def metrics(self) -> dict[str, Any]:
         return {}
 
+    @property
+    def over(self) -> bool:
+        """Whether a trial that has not succeeded should end before its limit."""
+        return False
+
     def feed(self, message: Message) -> None:
         """InputError names a wrongly typed field, and leaves the scorer as it was."""
         if message.topic in MARKERS:

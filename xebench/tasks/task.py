@@ -1,5 +1,8 @@
 """What every task states about itself."""
 
+import math
+import operator
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -33,6 +36,14 @@ class Task:
     """How long recording goes on when it is the policy that stops."""
     spec_url: str | None = None
     """Where a custom task is published; the leaderboard asks for it."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9._-]{0,79}", self.id):
+            raise ValueError(f"the task id {self.id!r} is not up to 80 letters, digits and ._-")
+        if not 0 < self.limit_s < math.inf or operator.index(self.round_trials) < 1:
+            raise ValueError("`limit_s` must be above 0, and `round_trials` at least 1")
+        if not callable(self.scorer):
+            raise ValueError("`scorer` must be callable with a task and t0")
 
     def trial_object(self, number: int) -> dict[str, str]:
         """`object_id` and `grasp_type` for a trial, counted from 1."""

@@ -1,0 +1,21 @@
+"""The keys or notes of a trial so far, counted as the scorers count them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import convert
+
+from xebench.models import Event
+from xebench.tasks import keypress, piano
+
+CONTACT_TOPICS = (keypress.KEYBOARD, piano.MIDI)
+
+
+def contacts(events: Iterable[Event]) -> list[Any]:
+    found: list[Any] = []
+    for event in events:
+        if event.topic == keypress.KEYBOARD and convert(event.data, keypress.Key).is_press:
+            found.append(str(event.data.get("key")).upper())
+        elif event.topic == piano.MIDI and convert(event.data, piano.Midi).is_note:
+            found.append(event.data.get("note"))
+    return found

@@ -1,0 +1,174 @@
+"""The wire formats of policy servers. Arrays travel as raw bytes, and nothing is unpickled."""
+
+import base64
+import http.client
+import json
+import secrets
+from contextlib import ExitStack, closing, suppress
+from datetime import datetime
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from xebench.loading import extra
+from xebench.policies.endpoint import Endpoint
+from xebench.policies.layout import Inputs
+
+MAX_REPLY_BYTES = 16 << 20
+CONNECT_WITHIN_S = 5.0
+
+
+class Server(Protocol):
+    def begin(self) -> dict[str, Any]:
+        """Start an episode, and return what the server says of itself."""
+
+    def infer(self, inputs: Inputs, within_s: float) -> tuple[Any, dict[str, Any]]:
+        """A chunk of actions, unchecked, and the timings that the server reports."""
+
+    def close(self) -> None: ...
+
+
+def _array(raw: bytes, dtype: str, shape: list[int]) -> NDArray[Any]:
+    if np.dtype(dtype).kind not in "fiu":
+        raise ValueError(f"the actions have the type {dtype}, which is not a number")
+    return np.frombuffer(raw, dtype).reshape(shape)
+
+
+def pack_array(array: NDArray[Any]) -> dict[bytes, Any]:
+    """OpenPI's form. The keys must be bytes, or the policy silently gets a dict."""
+    return {
+        b"__ndarray__": True,
+        b"data": array.tobytes(),
+        b"dtype": array.dtype.str,
+        b"shape": array.shape,
+    }
+
+
+def unpack_array(value: Any) -> Any:
+    if isinstance(value, dict) and b"__ndarray__" in value:
+        return _array(value[b"data"], value[b"dtype"], value[b"shape"])
+    return value
+
+
+def json_array(array: NDArray[Any]) -> dict[str, Any]:
+    """HumanoidToolBench's form."""
+    text = base64.b64encode(array.tobytes()).decode()
+    return {"__numpy__": text, "dtype": array.dtype.str, "shape": array.shape}
+
+
+def _headers(endpoint: Endpoint) -> dict[str, str]:
+    return {"Authorization": f"Api-Key {endpoint.key}"} if endpoint.key else {}
+
+
+def _object(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"the server sent a {type(value).__name__}, not a map")
+    return value
+
+
+class OpenPiServer:
+    """Each episode has a connection of its own, so a late reply never reaches the next."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        with extra("remote"):
+            from websockets.sync.client import connect
+        self._connect, self._endpoint = connect, endpoint
+        self._stack = ExitStack()
+
+    def begin(self) -> dict[str, Any]:
+        self.close()
+        connection = self._connect(
+            self._endpoint.url,
+            additional_headers=_headers(self._endpoint),
+            compression=None,
+            proxy=None,
+            open_timeout=CONNECT_WITHIN_S,
+            close_timeout=0.2,
+            ping_interval=None,  # a server answers no pings while it computes
+            max_size=MAX_REPLY_BYTES,
+        )
+        self._socket = self._stack.enter_context(connection)
+        return _receive(self._socket, CONNECT_WITHIN_S)
+
+    def infer(self, inputs: Inputs, within_s: float) -> tuple[Any, dict[str, Any]]:
+        socket, request = self._socket, dict[str, Any]()
+        for key, value in (inputs.images | inputs.state | inputs.prompt).items():
+            outer, dot, inner = key.partition(".")
+            (request.setdefault(outer, {}) if dot else request)[inner or outer] = value
+        socket.send(msgspec.msgpack.encode(request, enc_hook=pack_array))
+        reply = _receive(socket, within_s)
+        timings = {
+            key: ms
+            for key in ("policy_timing", "server_timing")
+            if isinstance(ms := _object(reply.get(key, {})).get("infer_ms"), int | float)
+        }
+        return unpack_array(reply.get("actions")), timings
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+def _receive(socket: Any, within_s: float) -> dict[str, Any]:
+    frame = socket.recv(within_s)
+    if isinstance(frame, str):  # the protocol's only sign of an error: a traceback
+        cause = frame.strip().rpartition("\n")[2]
+        raise ValueError(f"the server failed: {cause}")
+    return _object(msgspec.msgpack.decode(frame))
+
+
+class HttpServer:
+    """HumanoidToolBench's JSON over HTTP."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._session = secrets.token_hex(16)
+        self._first = True
+
+    def begin(self) -> dict[str, Any]:
+        self._first = True
+        status, body = self._call("GET", "info", None, CONNECT_WITHIN_S)
+        return _object(json.loads(body)) if status == 200 else {}
+
+    def infer(self, inputs: Inputs, within_s: float) -> tuple[Any, dict[str, Any]]:
+        first, self._first = self._first, False
+        history: dict[str, Any] = {"reset": True} if first else {key: [] for key in inputs.images}
+        request: dict[str, Any] = {
+            "image": inputs.images,
+            "state": {key: values[None] for key, values in inputs.state.items()},
+            **inputs.prompt,
+            "history": history,
+            "condition": {},
+            "gt_action": [],
+            "dataset_name": "simple",
+            "timestamp": datetime.now().isoformat(),
+            "session": self._session,
+        }
+        status, body = self._call("POST", "act", request, within_s)
+        if status != 200:
+            raise ValueError(f"the server answered {status}: {body.decode(errors='replace')}")
+        chunk = _object(json.loads(body)).get("action")
+        if isinstance(chunk, dict):
+            chunk = _array(base64.b64decode(chunk["__numpy__"]), chunk["dtype"], chunk["shape"])
+        return chunk, {}
+
+    def close(self) -> None:
+        with suppress(OSError, ValueError, http.client.HTTPException):
+            self._call("POST", "release", {"session": self._session}, 1.0)
+
+    def _call(self, method: str, route: str, data: Any, within_s: float) -> tuple[int, bytes]:
+        parts = urlsplit(self._endpoint.url)
+        kind = (
+            http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        )
+        path = f"{parts.path.rstrip('/').removesuffix('/act')}/{route}"
+        body = data and msgspec.json.encode(data, enc_hook=json_array)
+        headers = _headers(self._endpoint) | {"Content-Type": "application/json"}
+        with closing(kind(parts.netloc, timeout=within_s)) as connection:
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            if len(answer := response.read(MAX_REPLY_BYTES + 1)) > MAX_REPLY_BYTES:
+                raise ValueError(f"the reply is over {MAX_REPLY_BYTES >> 20} MiB")
+            return response.status, answer
