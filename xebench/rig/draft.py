@@ -50,7 +50,7 @@ def survey() -> tuple[list[Candidate], dict[str, str]]:
 
 
 def draft(candidates: list[Candidate]) -> str:
-    """A file that loads whatever was found. No doubtful device is opened until a person picks it."""
+    """A file that loads, whatever was found. Doubtful devices are left for a person to pick."""
     blocks = [_HEAD]
     if not any(device.role == "hand" for _, device in candidates):
         blocks.append(_NO_HAND)

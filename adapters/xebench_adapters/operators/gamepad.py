@@ -38,8 +38,9 @@ class Gamepad(Stick):
             bench,
             keys="left, down and right on the D-pad or the left stick press with the index, "
             "middle and ring finger; Start ends your turn",
-            arm="the left stick moves the palm; the right stick lifts and turns it; the D-pad tilts "
-            "it; the bottom button closes the hand, the right one opens it; Start ends your turn",
+            arm="the left stick moves the palm; the right stick lifts and turns it; the D-pad "
+            "tilts it; the bottom button closes the hand, the right one opens it; "
+            "Start ends your turn",
         )
 
     def twist(self) -> Vector:
