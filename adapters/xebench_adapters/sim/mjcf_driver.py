@@ -1,0 +1,54 @@
+"""The `mjcf` driver: a hand or an arm from an MJCF file or from MuJoCo Menagerie."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from xebench.errors import InputError
+from xebench.rig.devices import Bench, Device, Driver
+from xebench.tasks import pick_place
+from xebench_adapters.sim.devices import SAMPLE_HZ, key_devices, start_world
+from xebench_adapters.sim.hand import SHAPES, build_hand
+from xebench_adapters.sim.keys import keyboard_for
+from xebench_adapters.sim.lens import Lens
+from xebench_adapters.sim.mjcf_arm import MjcfArm, load_arm
+from xebench_adapters.sim.mjcf_hand import MjcfHand, gripping, load_hand
+from xebench_adapters.sim.mjcf_stand import fitted_scene
+from xebench_adapters.sim.mujoco_driver import SampleRate, on_arm
+from xebench_adapters.sim.mujoco_physics import MujocoPhysics
+from xebench_adapters.sim.scene import Scene, key_scene
+
+AnyHand = Literal["slim", "broad", "soft"] | MjcfHand
+
+
+class MjcfDriver(Driver, frozen=True):
+    hand: AnyHand
+    arm: MjcfArm | None = None
+    camera: Lens | None = None
+    sample_hz: SampleRate = SAMPLE_HZ
+
+    def __post_init__(self) -> None:
+        if self.camera and not self.arm:
+            raise ValueError("`camera` watches the tray, so it needs an `arm`")
+
+    def build(self, name: str, bench: Bench) -> Sequence[Device]:
+        if self.arm:
+            hand = (
+                build_hand(SHAPES[self.hand])
+                if isinstance(self.hand, str)
+                else gripping(load_hand(self.hand, bench.folder))
+            )
+            arm = load_arm(self.arm, bench.folder, hand)
+            return on_arm(bench, hand, arm, self.camera, self.sample_hz)
+        if bench.task == pick_place.TASK.id:
+            raise InputError(f"{bench.task} needs an arm; add [devices.{name}.arm] to the rig file")
+        scene = stand_scene(self.hand, bench)
+        world = start_world(bench, MujocoPhysics(scene))
+        keyboard = keyboard_for(bench.task)
+        return key_devices(world, scene.limbs["hand"], scene.fingers, keyboard, self.sample_hz)
+
+
+def stand_scene(hand: AnyHand, bench: Bench) -> Scene:
+    keyboard = keyboard_for(bench.task)
+    if isinstance(hand, str):
+        return key_scene(build_hand(SHAPES[hand]), keyboard)
+    return fitted_scene(load_hand(hand, bench.folder), keyboard)
