@@ -1,10 +1,16 @@
 """USB serial ports, known by what is plugged in and not by the order of plugging."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from xebench.loading import extra
+from xebench.rig.devices import Role
+from xebench.rig.plugged import Plugged, Setting
+from xebench_adapters.finding import no_access
+
+U2D2 = "0403:6014"
+"""The USB id of the adapter that comes with a LEAP Hand."""
 
 
 class Port(NamedTuple):
@@ -16,11 +22,6 @@ class Port(NamedTuple):
     description: str = ""
     usb_id: str = ""
     """Vendor and product, such as "0403:6014"."""
-
-    @property
-    def latency_timer(self) -> Path:
-        """Where FTDI adapters, and no others, keep how many ms they hold input back."""
-        return Path("/sys/bus/usb-serial/devices", Path(self.path).name, "latency_timer")
 
 
 def list_ports() -> list[Port]:
@@ -48,3 +49,23 @@ def choose_port(ports: Sequence[Port], identity: str) -> Port:
     if ports:
         raise OSError(f"not found; plug it in, or set `serial` in the rig file to one of {listed}")
     raise OSError("no USB serial port is plugged in; plug it in, or rehearse with --emulate")
+
+
+def port_problem(path: str) -> str | None:
+    """Why this user cannot open a port, with the fix."""
+    return no_access(path, "dialout", os.R_OK | os.W_OK)
+
+
+def candidates(role: Role, *, u2d2: bool = False, **settings: Setting) -> list[Plugged]:
+    """For `xebench init`: the U2D2 adapters, or else all other ports, which could be anything."""
+    return [
+        Plugged(
+            role,
+            f"{port.description} on {port.path}",
+            {"serial": port.identity, **settings},
+            doubt=None if u2d2 else "a serial adapter does not say what is behind it",
+            problem=port_problem(port.path),
+        )
+        for port in list_ports()
+        if (port.usb_id == U2D2) == u2d2
+    ]

@@ -14,7 +14,7 @@ import msgspec
 
 from xebench.loading import extra
 from xebench_adapters.emulators.emulator import SerialEmulator
-from xebench_adapters.ports import Port, choose_port, list_ports
+from xebench_adapters.ports import choose_port, list_ports, port_problem
 
 T = TypeVar("T")
 Identity = Annotated[str, msgspec.Meta(min_length=1)]
@@ -23,11 +23,6 @@ Baud = Annotated[int, msgspec.Meta(ge=1200, le=12_000_000)]
 TIMEOUTS_S = (0.04, 0.08, 0.12, 0.16)
 """For each attempt at a request. The first is short, so that one lost reply costs little."""
 _ROUND_TRIPS_KEPT = 10_000
-_FIXES = {
-    errno.EACCES: "no permission; run `sudo usermod -aG dialout $USER`, then log in again",
-    errno.EAGAIN: "another program has it open; close that program",
-    errno.EBUSY: "another program has it open; close that program",
-}
 
 
 class SerialLine:
@@ -40,18 +35,18 @@ class SerialLine:
         self._identity = emulator.identity if emulator else identity
         self._emulator = emulator
         self._serial = serial.Serial(baudrate=baud, timeout=0, write_timeout=0.5, exclusive=True)
-        self._port: Port | None = None
         self.arrived_ns = 0
         """When the bytes last returned by `receive` were found."""
 
     def open(self) -> None:
         ports = self._emulator.ports() if self._emulator else list_ports()
-        self._port = choose_port(ports, self._identity)
-        self._serial.port = path = self._port.path
+        self._serial.port = path = choose_port(ports, self._identity).path
         try:
             self._serial.open()
         except OSError as error:
-            raise OSError(f"cannot open {path}: {_FIXES.get(error.errno or 0, error)}") from None
+            if error.errno in (errno.EAGAIN, errno.EBUSY):
+                raise OSError(f"another program has {path} open; close that program") from None
+            raise OSError(port_problem(path) or str(error)) from None
         except ValueError as error:
             raise OSError(f"cannot open {path}: {error}; check `baud`") from None
         with suppress(ValueError):  # this takes an FTDI's 16 ms timer to 1; others have none
@@ -71,11 +66,7 @@ class SerialLine:
             raise OSError("it was unplugged; plug it in again") from None
 
     def health(self) -> dict[str, Any]:
-        with suppress(OSError):
-            if self._port:
-                timer = self._port.latency_timer
-                return {"latency_timer": str(timer), "latency_timer_ms": int(timer.read_text())}
-        return {}
+        return {"port": self._serial.port}
 
     def close(self) -> None:
         self._serial.close()

@@ -170,7 +170,7 @@ class LeapEmulator(AnsweringEmulator):
         rows = np.array(
             [
                 self.servos.loads() * MILLIAMPS_PER_N,
-                velocity * _UNITS_PER_RAD_S,
+                (velocity * _UNITS_PER_RAD_S).clip(-445, 445),
                 position * _TICKS_PER_RAD + 2048,
             ]
         )

@@ -43,6 +43,7 @@ class Hand(EmulableDevice, Actuator):
         self.powered = False
         """Whether any motor may be out of its safe state."""
         self._operator = operator
+        self._warned = False
         self._position: Vector | None = None
 
     def power_up(self) -> None:
@@ -78,10 +79,12 @@ class Hand(EmulableDevice, Actuator):
 
     def enable(self) -> None:
         measured = self.position()
+        # A joint that starts outside its range is ramped in by the gate, and must not jump.
+        self._range = np.fmin(self.joints.lower, measured), np.fmax(self.joints.upper, measured)
         if self.enabled:
             self.command(measured)
             return
-        self.powered = True
+        self.powered, self._warned = True, False
         try:
             self.power_up()
         except OSError as error:
@@ -91,29 +94,29 @@ class Hand(EmulableDevice, Actuator):
 
     def command(self, targets: Vector) -> None:
         if self.enabled and self._fault is None:
-            self.send(np.clip(targets, self.joints.lower, self.joints.upper))
+            self.send(np.clip(targets, *self._range))
 
     def stop(self) -> None:
         self.enabled = False
         if not self.powered:
             return
+        was_lost = isinstance(self._fault, DeviceFault)
         try:
-            failed = self.power_down()
+            problem = (failed := ", ".join(self.power_down())) and f"{failed} did not stop"
         except OSError as error:
             self.fail(error)
-            # The fault is reported by `read`. Without commands the hand moves no further.
-            self.powered = False
-            self._operator.warn(
-                f"{self.info.identity} cannot be reached, so it may still be holding its last "
-                "position; switch it off if it does not come back"
-            )
-            return
-        if failed:
-            raise DeviceFault(
-                "stop_failed",
-                f"{self.info.identity}: {', '.join(failed)} did not stop; switch the hand off",
-            )
+            problem = "it cannot be reached, and may still be holding its last position"
+            if was_lost:  # that fault already spoils the trial, and no commands means no motion
+                self._warn_once(f"{self.info.identity}: {problem}; reconnect it or switch it off")
+                return
+        if problem:
+            raise DeviceFault("stop_failed", f"{self.info.identity}: {problem}; switch it off")
         self.powered = False
+
+    def _warn_once(self, text: str) -> None:
+        if not self._warned:
+            self._warned = True
+            self._operator.warn(text)
 
     def close(self) -> None:
         try:

@@ -12,11 +12,13 @@ import numpy as np
 
 from xebench.errors import DeviceFault, SafetyStop
 from xebench.rig.devices import Bench, Device, Driver, Vector
+from xebench.rig.plugged import Plugged
 from xebench_adapters.emulators.faults import Faults
 from xebench_adapters.emulators.leap import LeapEmulator
 from xebench_adapters.emulators.world import World
 from xebench_adapters.hands import dynamixel as dxl
 from xebench_adapters.hands.hand import BusHand, hand_info, joints_of
+from xebench_adapters.ports import candidates
 from xebench_adapters.serial_line import BadReply, Baud, Identity, SerialLine
 
 _SPEED = 8.0
@@ -54,7 +56,7 @@ WATCHDOG_UNITS = 25
 OVERLOADS = {0x04: "overheated", 0x20: "is overloaded"}
 BREAKDOWNS = {0x01: "has the wrong supply voltage", 0x10: "has an electrical fault"}
 CHECK_EVERY_S = 0.1
-REBOOT_S = 0.3
+REBOOT_WITHIN_S = 2.0
 
 
 class LeapDriver(Driver, frozen=True, kw_only=True):
@@ -65,6 +67,10 @@ class LeapDriver(Driver, frozen=True, kw_only=True):
     p_gain: Annotated[int, msgspec.Meta(ge=100, le=1500)] = 600
     d_gain: Annotated[int, msgspec.Meta(ge=0, le=1500)] = 200
     emulator: Faults = msgspec.field(default_factory=Faults)
+
+    @classmethod
+    def plugged_in(cls) -> Sequence[Plugged]:
+        return candidates("hand", u2d2=True)
 
     def build(self, name: str, bench: Bench) -> Sequence[Device]:
         emulator = None
@@ -178,7 +184,12 @@ class Leap(BusHand):
     def _reboot(self, motors: list[int]) -> None:
         for motor in motors:
             self._chain.reboot(motor)
-        time.sleep(REBOOT_S)
+        deadline = time.monotonic() + REBOOT_WITHIN_S
+        while time.monotonic() < deadline:
+            time.sleep(0.05)
+            with suppress(BadReply):
+                if not any(self._chain.values(dxl.ERRORS)):
+                    return
 
     def _values(self, register: dxl.Register) -> list[int]:
         return self.bus.transact(partial(self._chain.values, register))

@@ -7,16 +7,18 @@ from typing import Annotated
 import msgspec
 
 from xebench.rig.devices import Bench, Device, DeviceInfo
+from xebench.rig.plugged import Plugged
 from xebench.tasks.piano import TACTILE
 from xebench_adapters.emulators.touch import AnySkinEmulator
 from xebench_adapters.emulators.world import World
+from xebench_adapters.ports import candidates
 from xebench_adapters.tactile.sensor import Finger, Sample, TouchDriver, TouchSensor
 
 END = b"\r\n"
 ENDS_TO_SYNC = 3
 """A frame has no header, and its numbers can hold the two bytes that end it."""
-MAX_MICROTESLA = 100_000
-"""Twice the range of the chips."""
+MIN_MICROTESLA, MAX_MICROTESLA = 1e-3, 1e5
+"""Well beyond the chips' resolution and range. Bytes that are read out of step rarely fit."""
 
 
 class AnySkinDriver(TouchDriver, frozen=True, kw_only=True):
@@ -28,6 +30,10 @@ class AnySkinDriver(TouchDriver, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if len(set(self.fingers)) < len(self.fingers):
             raise ValueError("`fingers` names a finger twice")
+
+    @classmethod
+    def plugged_in(cls) -> Sequence[Plugged]:
+        return candidates("touch", fingers=["index"])
 
     def build(self, name: str, bench: Bench) -> Sequence[Device]:
         info = DeviceInfo(
@@ -92,7 +98,9 @@ class AnySkinParser:
         if not frame.endswith(END):
             return None
         values, each = self._frame.unpack(frame), self._channels
-        if not all(abs(value) <= MAX_MICROTESLA for value in values):
+        if not all(
+            value == 0 or MIN_MICROTESLA <= abs(value) <= MAX_MICROTESLA for value in values
+        ):
             return None
         return Sample({f: list(values[n * each :][:each]) for n, f in enumerate(self._fingers)})
 

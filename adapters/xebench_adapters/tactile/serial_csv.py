@@ -7,9 +7,11 @@ from typing import Annotated, Literal
 import msgspec
 
 from xebench.rig.devices import Bench, Device, DeviceInfo, Ticks
+from xebench.rig.plugged import Plugged
 from xebench.tasks.piano import TACTILE
 from xebench_adapters.emulators.touch import CsvEmulator
 from xebench_adapters.emulators.world import World
+from xebench_adapters.ports import candidates
 from xebench_adapters.tactile.sensor import Finger, Positive, Sample, TouchDriver, TouchSensor
 
 Column = Literal[Finger, "ticks", "skip"]
@@ -30,6 +32,10 @@ class SerialCsvDriver(TouchDriver, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.columns.count("ticks") > 1 or not set(self.columns) - {"ticks", "skip"}:
             raise ValueError('`columns` must name a finger, and "ticks" at most once')
+
+    @classmethod
+    def plugged_in(cls) -> Sequence[Plugged]:
+        return candidates("touch", columns=["index", "middle", "ring"])
 
     def build(self, name: str, bench: Bench) -> Sequence[Device]:
         ticks = Ticks(self.ticks_hz, 1 << self.ticks_bits)

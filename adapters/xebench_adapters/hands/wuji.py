@@ -1,0 +1,205 @@
+"""Wuji Hand 2 over Ethernet, in position mode, through the maker's SDK."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from xebench.errors import DeviceFault, SafetyStop
+from xebench.rig.devices import Bench, Device, Driver, Vector
+from xebench_adapters.emulators.faults import Faults
+from xebench_adapters.emulators.world import World
+from xebench_adapters.emulators.wuji import WujiHandEmulator
+from xebench_adapters.hands.hand import Hand, hand_info, joints_of
+from xebench_adapters.wuji_link import TICKS, WujiLink
+
+MODEL = "Wuji Hand 2"
+# The lower and upper limit in rad and the rated torque in N m, as in the maker's model.
+_THUMB = {
+    "cmc_flex": (-1.187, 1.291, 0.6),
+    "cmc_abd": (-1.484, 0.698, 0.6),
+    "mcp": (-1.047, 1.57, 0.3),
+    "ip": (-1.047, 1.57, 0.3),
+}
+_FINGER = {
+    "mcp_flex": (-1.047, 1.57, 2.0),
+    "mcp_abd": (-0.698, 0.698, 0.2),
+    "pip": (-1.047, 2.094, 0.3),
+    "dip": (-1.047, 1.57, 0.3),
+}
+_PARTS = {"thumb": _THUMB} | dict.fromkeys(("index", "middle", "ring", "little"), _FINGER)
+_RATINGS = {f"{p}_{name}": row for p, rows in _PARTS.items() for name, row in rows.items()}
+JOINTS = joints_of({name: (low, high, 8.0) for name, (low, high, _) in _RATINGS.items()})
+COUNT = len(JOINTS.names)
+
+RATE_HZ = 1000.0
+ENABLED = 2
+"""The `ext_state` of a joint that follows commands."""
+STOPPING = ("DeferredStop", "ImmediateStop", "Fatal")
+OVERLOADS = ("Overcurrent", "MultipleOvercurrent", "OverTemperature", "TransmissionSlip")
+POSSIBLE = np.array([math.pi, 100.0, 20.0])
+"""The largest position, velocity and torque that can be true."""
+MAX_UNUSABLE_IN_A_ROW = 200
+CHECK_EVERY_S = 0.02
+ENABLE_WITHIN_S, STOP_WITHIN_S = 5.0, 0.5
+
+
+class WujiDriver(Driver, frozen=True, kw_only=True):
+    address: str
+    effort_share: Annotated[float, msgspec.Meta(ge=0.05, le=1)] = 0.5
+    emulator: Faults = msgspec.field(default_factory=Faults)
+
+    def build(self, name: str, bench: Bench) -> Sequence[Device]:
+        emulator = None
+        if bench.emulate:
+            emulator = WujiHandEmulator(name, self.emulator, RATE_HZ, bench.shared(World), JOINTS)
+        link = WujiLink(name, self.address, "WujiHand2", emulator and emulator.sdk)
+        return [WujiHand(self, link, bench, emulator)]
+
+
+class WujiHand(Hand):
+    """Its safe state is every joint disabled."""
+
+    joints = JOINTS
+
+    def __init__(
+        self, settings: WujiDriver, link: WujiLink, bench: Bench, emulator: WujiHandEmulator | None
+    ) -> None:
+        info = replace(hand_info("Wuji", MODEL, settings.address, RATE_HZ), ticks=TICKS)
+        super().__init__(info, bench.operator, emulator)
+        self._link = link
+        self._limits = [settings.effort_share * rated for _, _, rated in _RATINGS.values()]
+        self._index = link.sdk.WujiHand2.nid_to_joint_index
+        self._diagnostics: Any = None
+        self._targets: Vector | None = None
+        self._sending = threading.RLock()
+        self._unusable_in_a_row = 0
+        self._round_trip_ms: float | None = None
+
+    def open(self) -> None:
+        link = self._link
+        link.open()
+        self.info = replace(self.info, serial=link.serial)
+        self._diagnostics, self._unusable_in_a_row = None, 0
+        with link.talking() as hand:
+            self._round_trip_ms = hand.sync_time().round_trip_us / 1e3  # this steps its clock
+            self._publisher = hand.joint_command().publish()
+            link.on_close(self._publisher.close)
+            link.listen(hand.joint_states(), self._take_state, self.fail)
+            link.listen(hand.joint_diagnostics(), self._take_diagnostics, self.fail)
+
+    def release(self) -> None:
+        self._link.close()
+
+    def poll(self) -> None:
+        time.sleep(CHECK_EVERY_S)
+        self._link.require_connected()
+        with self._sending:
+            if self.enabled and self._targets is not None:
+                self._publish(self._targets)  # commands are unacknowledged, so one may be lost
+                self._check_joints()
+
+    def power_up(self) -> None:
+        with self._link.talking() as hand:
+            hand.disable()
+            hand.clear_fault()
+            hand.control_mode().set("position")  # this sets the unit of the limit
+            hand.effort_limit().set(self._limits)
+            limits = np.array(hand.effort_limit().get(), dtype=np.float64)
+            if not (limits <= np.multiply(self._limits, 1.01)).all():
+                raise OSError("it did not take the torque limits; check that all joints are online")
+            self._publish(measured := self.position())
+            hand.enable()
+            self._publish(measured)
+        if late := self._await(lambda state: state == ENABLED, ENABLE_WITHIN_S):
+            self._check_joints()
+            raise OSError(f"{', '.join(late)} went offline; switch the hand off and on")
+
+    def send(self, targets: Vector) -> None:
+        try:
+            self._publish(targets)
+        except OSError as error:
+            self.fail(error)
+
+    def power_down(self) -> Sequence[str]:
+        def stopped(state: int) -> bool:
+            return state != ENABLED
+
+        with self._sending:
+            self._targets = None
+        self._link.require_connected()
+        with suppress(OSError), self._link.talking() as hand:
+            hand.disable()
+            if not self._await(stopped, STOP_WITHIN_S):
+                return []
+        with self._link.talking() as hand:
+            hand.emergency_stop()
+        return self._await(stopped, STOP_WITHIN_S)
+
+    def health(self) -> dict[str, Any]:
+        return super().health() | {"round_trip_ms": self._round_trip_ms}
+
+    def _publish(self, targets: Vector) -> None:
+        command = self._link.sdk.JointCommand
+        with self._sending, self._link.talking():
+            self._targets = targets
+            self._publisher.send([command(angle, 0.0, 0.0) for angle in targets.tolist()])
+
+    def _take_state(self, frame: Any, stamp_ns: int) -> None:
+        rows = [(math.nan,) * 3] * COUNT  # a frame holds only the joints that are online
+        for joint in frame.joints:
+            rows[self._index(joint.nid)] = (joint.position, joint.velocity, joint.effort)
+        state = np.array(rows)
+        if (usable := np.abs(state) <= POSSIBLE).all():
+            self._unusable_in_a_row = 0
+            position, velocity, effort = state.T.copy()
+            ticks = frame.header.timestamp_us
+            self.report(stamp_ns, position, velocity=velocity, effort=effort, ticks=ticks)
+            return
+        self.counts["bad_frames"] += 1
+        self._unusable_in_a_row += 1
+        if self._unusable_in_a_row >= MAX_UNUSABLE_IN_A_ROW:
+            names = ", ".join(JOINTS.names[i] for i in np.flatnonzero(~usable.all(axis=1)))
+            raise OSError(f"no valid reading of {names}; switch the hand off and on")
+
+    def _take_diagnostics(self, frame: Any, stamp_ns: int) -> None:
+        if self._diagnostics is None:  # a run that was killed leaves it enabled
+            self.powered |= any(joint.status_word.ext_state == ENABLED for joint in frame.joints)
+        self._diagnostics = frame
+
+    def _await(self, reached: Callable[[int], bool], seconds: float) -> list[str]:
+        """The joints whose state no new frame shows as reached in time."""
+        old, deadline = self._diagnostics, time.monotonic() + seconds
+        late = None
+        while late != [] and time.monotonic() < deadline:
+            time.sleep(0.002)
+            if (frame := self._diagnostics) is not old:
+                done = {
+                    self._index(j.nid) for j in frame.joints if reached(j.status_word.ext_state)
+                }
+                late = [name for index, name in enumerate(JOINTS.names) if index not in done]
+        if late is None:
+            raise OSError("it no longer reports its joints; check its power and cable")
+        return late
+
+    def _check_joints(self) -> None:
+        joints = self._diagnostics.joints
+        for joint in (joint for joint in joints if joint.error_code_current):
+            error = self._link.sdk.WujiHand2.describe_error(joint.error_code_current)
+            if error and error["severity"] in STOPPING:
+                detail = f"{self._named(joint)} reports {error['name']}. {error['resolution']}"
+                if error["name"] in OVERLOADS:
+                    raise SafetyStop(detail)
+                raise DeviceFault("hand_fault", detail)
+        for joint in (joint for joint in joints if joint.status_word.ext_state != ENABLED):
+            detail = f"{self._named(joint)} is not enabled (error {joint.error_code_current:#x})"
+            raise DeviceFault("hand_fault", f"{detail}; switch the hand off and on")
+
+    def _named(self, joint: Any) -> str:
+        return f"{self.info.identity}: {JOINTS.names[self._index(joint.nid)]}"

@@ -1,0 +1,146 @@
+"""A Wuji Glove. It drives a Wuji hand joint by joint, and any other through its taught poses."""
+
+import time
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from xebench.errors import InputError
+from xebench.models import Action, Event, Observation
+from xebench.rig.devices import Bench, Controller, Device, DeviceInfo, Driver, Vector
+from xebench.rig.file import load_driver
+from xebench.tasks import BUILT_IN
+from xebench.tasks.task import FINGERS
+from xebench_adapters.emulators.emulator import EmulableDevice
+from xebench_adapters.emulators.faults import Faults
+from xebench_adapters.emulators.wuji_glove import GloveEmulator
+from xebench_adapters.hands import wuji
+from xebench_adapters.operators.steering import IDLE, grasping
+from xebench_adapters.wuji_link import TICKS, WujiLink
+
+SKELETON = "/glove/skeleton"
+LANDMARKS = 21
+"""In MediaPipe's order: the wrist, then four for each finger from the thumb on."""
+_KNUCKLES, _TIPS = [5, 9, 13], [8, 12, 16]
+Angle = Annotated[float, msgspec.Meta(ge=0.1, le=3)]
+
+
+class WujiGloveDriver(Driver, frozen=True, kw_only=True):
+    address: str = ""
+    rate_hz: Annotated[float, msgspec.Meta(ge=10, le=1000)] = 120.0
+    press_rad: Angle = 0.5
+    """How far the wearer bends a finger, from where it was at t0, for a full press."""
+    grasp_rad: Angle = 1.5
+    palm: str = "terminal"
+    """The operator driver that moves the arm, since a glove does not know where it is."""
+    emulator: Faults = msgspec.field(default_factory=Faults)
+
+    def build(self, name: str, bench: Bench) -> Sequence[Device]:
+        emulator = GloveEmulator(name, self.emulator, self.rate_hz) if bench.emulate else None
+        link = WujiLink(name, self.address, "WujiGlove", emulator and emulator.sdk)
+        task = BUILT_IN.get(bench.task)
+        if not (task and task.objects):
+            return [WujiGlove(self, link, None, emulator)]
+        driver = load_driver({"driver": self.palm}, f"devices.{name}.palm")
+        built = [] if isinstance(driver, WujiGloveDriver) else driver.build(name, bench)
+        if len(built) != 1 or not isinstance(palm := built[0], Controller):
+            raise InputError(f"devices.{name}: `palm` cannot move an arm; try spacemouse")
+        return [WujiGlove(self, link, palm, emulator), palm]
+
+
+class WujiGlove(EmulableDevice):
+    help = "The robot's fingers follow the glove. Start each trial with your hand relaxed."
+
+    def __init__(
+        self,
+        settings: WujiGloveDriver,
+        link: WujiLink,
+        palm: Controller | None,
+        emulator: GloveEmulator | None,
+    ) -> None:
+        info = DeviceInfo(
+            role="operator",
+            manufacturer="Wuji",
+            model="Wuji Glove",
+            serial=settings.address,
+            topics=(SKELETON,),
+            rate_hz=settings.rate_hz,
+            ticks=TICKS,
+        )
+        super().__init__(info, emulator)
+        self._settings, self._link, self._palm = settings, link, palm
+        self._points = self._used = np.zeros((LANDMARKS, 3))
+        self._relaxed = np.zeros(len(FINGERS))
+
+    def open(self) -> None:
+        link, sdk = self._link, self._link.sdk
+        link.open()
+        self.info = replace(self.info, serial=link.serial)
+        with link.talking() as glove:
+            left = glove.handedness().get().lower() == "left"
+            side = sdk.Handedness.Left if left else sdk.Handedness.Right
+            self._retarget = sdk.RetargetSession.for_hand(sdk.HandModel.WujiHand2, side)
+            link.listen(glove.hand_skeleton(), self._take, self.fail)
+
+    def poll(self) -> None:
+        time.sleep(0.05)
+        self._link.require_connected()
+
+    def release(self) -> None:
+        self._link.close()
+
+    def zero(self) -> None:
+        super().zero()
+        self._retarget.reset()
+        self._relaxed = _bends(self._points)
+
+    def action(self, observation: Observation) -> Action | None:
+        move = self._palm.action(observation) if self._palm else IDLE
+        if move is None:
+            return None
+        points, moving = self._points, move.kind == "move_eef"
+        if self._fault or (points is self._used and not moving):
+            return IDLE
+        self._used = points
+        hand = self._hand(points, observation)
+        if not moving:
+            return hand
+        return Action("move_eef", move.parameters | hand.parameters)
+
+    def _hand(self, points: Vector, observation: Observation) -> Action:
+        devices = observation.metadata.get("body", {}).get("devices", {}).values()
+        if any(device["model"] == wuji.MODEL for device in devices):
+            return Action("joints", {"hand": self._retarget.step(points.astype("f4")).tolist()})
+        bends = _bends(points) - self._relaxed
+        if grasping(observation):
+            grasp_type = observation.metadata["grasp_type"]
+            bend = bends[0] if grasp_type == "precision_pinch" else bends.mean()
+            closure = float(np.clip(bend / self._settings.grasp_rad, 0, 1))
+            return Action("grasp", {"grasp_type": grasp_type, "closure": closure, "wait": False})
+        presses = (bends / self._settings.press_rad).clip(0, 1).tolist()
+        return Action("fingers", dict(zip(FINGERS, presses, strict=True)))
+
+    def _take(self, frame: Any, stamp_ns: int) -> None:
+        points = np.array([joint.pose.position for joint in frame.joints], dtype=np.float64)
+        if points.shape != (LANDMARKS, 3) or not np.isfinite(points).all():
+            self.counts["bad_frames"] += 1
+            return
+        self._points = points
+        data = {
+            "points": points.tolist(),
+            "confidence": [joint.confidence for joint in frame.joints],
+            "ticks": frame.header.timestamp_us,
+        }
+        self.emit(Event(SKELETON, stamp_ns, data))
+
+
+def _bends(points: Vector) -> Vector:
+    """How far the index, middle and ring fingertips have swung out of the plane of the palm."""
+    along = points[9] - points[0]
+    normal = np.cross(along, points[5] - points[13])
+    reach = points[_TIPS] - points[_KNUCKLES]
+    out, forward = np.abs(reach @ normal) * np.linalg.norm(along), reach @ along
+    return np.asarray(np.arctan2(out, forward * np.linalg.norm(normal)))

@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from xebench_adapters.contract import ActuatorContract, DeviceContract
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*may still be holding")
+
+
+class TestLeap(ActuatorContract):
+    table = 'driver = "leap"\nserial = "A1"'
+
+
+class TestInspire(ActuatorContract):
+    table = 'driver = "inspire"\nserial = "A1"'
+
+
+class TestWuji(ActuatorContract):
+    table = 'driver = "wuji"\naddress = "192.0.2.10:50001"'
+
+
+class TestAnySkin(DeviceContract):
+    table = 'driver = "anyskin"\nserial = "A1"\nfingers = ["index", "thumb"]'
+
+
+class TestSerialCsv(DeviceContract):
+    table = 'driver = "serial-csv"\nserial = "A1"\ncolumns = ["ticks", "index"]'
+
+
+class TestWujiGlove(DeviceContract):
+    table = 'driver = "wuji-glove"'
+
+
+def test_the_example_device_is_found_by_entry_point_and_keeps_the_contract(root, tmp_path, cli):
+    example = root / "examples/own_device"
+    project = tomllib.loads((example / "pyproject.toml").read_text())["project"]
+    ((group, points),) = project["entry-points"].items()
+    (installed := tmp_path / "example-1.0.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: example\nVersion: 1.0\n")
+    lines = [f"[{group}]", *(f"{name} = {target}" for name, target in points.items())]
+    (installed / "entry_points.txt").write_text("\n".join(lines))
+    env = os.environ | {"PYTHONPATH": f"{tmp_path}:{example}", "PYTHONDONTWRITEBYTECODE": "1"}
+
+    command = [sys.executable, "-m", "pytest", "-qp", "no:cacheprovider", example]
+    tested = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert tested.returncode == 0, tested.stdout
+    options = ("--task", "keypress-ldr", "--policy", "scripted", "--trials", 1, "--emulate")
+    ran = cli("run", "--rig", example / "rig.toml", *options, env=env)
+    assert ran.json["summary"]["success_rate"] == 1
