@@ -13,7 +13,7 @@ test: .venv/dev
 test-kernel: .venv/dev
 	$(BIN)/pytest -q -m slow tests/kernel
 
-test-isaac: .venv/dev
+test-isaac:
 	bash tests/isaac/run.sh
 
 lint: .venv/dev

@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MENAGERIE_ROOT", str(tmp_path))  # so that nothing is ever downloaded
 
 
 @pytest.fixture(scope="session")

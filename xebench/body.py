@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import msgspec
@@ -112,6 +112,9 @@ class Operator:
     def warn(self, text: str) -> None:
         """Tell the person something that they should act on."""
         warnings.warn(text, stacklevel=2)
+
+    def count_down(self, pause: Callable[[float], None]) -> None:
+        """The body is home, and t0 is next. `pause` lets that many seconds pass."""
 
     def stop_requested(self) -> bool:
         """Whether the stop key was hit since the last call. Never blocks."""

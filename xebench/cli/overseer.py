@@ -1,6 +1,7 @@
 """A run as the person at the terminal sees it."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,9 +68,16 @@ class Overseer(Terminal):
         if self._teleop:
             thing = f" with the {trial['object_id']}" if "object_id" in trial else ""
             self.ask(f"Trial {number}/{self._total}{thing}. Press Enter when ready.")
-            for left in range(COUNTDOWN_S, 0, -1):
-                self.tell(f"{left}...", end=" ")
-                time.sleep(1)
+            if "rig" not in trial["body"]:  # a rig counts down itself, once it is home
+                self.count_down(time.sleep)
+
+    def count_down(self, pause: Callable[[float], None]) -> None:
+        for left in range(COUNTDOWN_S if self._teleop else 0, 0, -1):
+            self.tell(f"{left}...", end=" ")
+            pause(1)
+
+    def go(self) -> None:
+        if self._teleop:
             self.tell("go")
 
     def review(self, reason: str) -> Review:

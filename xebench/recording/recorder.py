@@ -42,18 +42,20 @@ class Recorder:
         self._thread = threading.Thread(target=self._stream, args=(dict(metadata),), daemon=True)
         self._thread.start()
 
-    def add(self, message: Message) -> bool:
-        """Queue a message; False if it had to be dropped."""
+    def drops(self, message: Message) -> bool:
+        """Whether there is no room for a message, which is then counted as dropped."""
         backlog = self._taken_bytes - self._written_bytes
-        if backlog > _WAKE_BYTES:
-            if not self._wake.is_set():
-                self._wake.set()
-            if backlog > MAX_BACKLOG_BYTES and self._must_drop(message, backlog):
-                self.dropped[message.topic] += 1
-                return False
+        if backlog <= _WAKE_BYTES:
+            return False
+        if not self._wake.is_set():
+            self._wake.set()
+        if full := backlog > MAX_BACKLOG_BYTES and self._must_drop(message, backlog):
+            self.dropped[message.topic] += 1
+        return full
+
+    def add(self, message: Message) -> None:
         self._waiting.append(message)
         self._taken_bytes += len(message.payload) + _OVERHEAD_BYTES
-        return True
 
     def _must_drop(self, message: Message, backlog: int) -> bool:
         if message.topic not in self._evidence:

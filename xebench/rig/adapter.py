@@ -111,6 +111,7 @@ class Rig:
         if real_arm and (thing := metadata.get("object_id")):
             self._confirm(f"Empty the tray and put the {thing} in zone A. Is everyone clear?")
             self.assembly.prepare(metadata)
+        self._operator.count_down(self._pause)
         deadline_ns = self.clock.now_ns() + round(READY_WITHIN_S * SECOND)
         self._wait(lambda: self._unready() is None or self.clock.now_ns() > deadline_ns)
         if why := self._unready():
@@ -133,6 +134,10 @@ class Rig:
         seconds = gate.seconds(gate.sent, home) / HOMING_SHARE
         track.start([Leg(home, seconds)], self.clock.now_ns())
         self._wait(lambda: not track.moving)
+
+    def _pause(self, seconds: float) -> None:
+        until_ns = self.clock.now_ns() + round(seconds * SECOND)
+        self._wait(lambda: self.clock.now_ns() >= until_ns)
 
     def _wait(self, done: Callable[[], bool]) -> None:
         while True:

@@ -43,19 +43,22 @@ class TrialLog:
 
     def add(self, events: Iterable[Event]) -> None:
         """Keep every event that can be kept, then raise DeviceFault if evidence was lost."""
-        encoding, evidence, record = self._encoding, self.scorer.evidence, self.recorder.add
+        encoding, evidence, recorder = self._encoding, self.scorer.evidence, self.recorder
         fault = None
         for event in events:
             try:
                 message = encode(event, encoding)
-                if scored := message.topic in evidence:
+                if recorder.drops(message):
+                    if message.topic in evidence:
+                        detail = f"the disk fell behind, and {message.topic} lost events"
+                        fault = fault or DeviceFault("evidence_lost", detail)
+                    continue
+                if message.topic in evidence:
                     self.scorer.feed(message)
             except InputError as error:
                 fault = fault or DeviceFault("malformed_event", str(error))
                 continue
-            if not record(message) and scored:
-                detail = f"the disk fell behind, and events on {message.topic} were dropped"
-                fault = fault or DeviceFault("evidence_lost", detail)
+            recorder.add(message)
             for sink in self._sinks:
                 sink(message)
         if fault:

@@ -112,6 +112,7 @@ class Round:
             if fault:
                 log.fault(t0_ns, fault_reason(fault, "reset"), describe(fault))
             else:
+                self.supervisor.go()
                 playing.run(policy_error)
                 review = blocking(self.supervisor.review, log.scorer.score().reason)
         finally:

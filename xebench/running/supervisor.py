@@ -22,6 +22,9 @@ class Supervisor(Operator):
     def ready(self, number: int, trial: dict[str, Any]) -> None:
         """Return when the trial may start."""
 
+    def go(self) -> None:
+        """Called at t0."""
+
     def review(self, reason: str) -> Review:
         """Called with a trial's verdict, before its file is closed. Its metrics are withheld."""
         return Review()

@@ -1,0 +1,135 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dexbench.models
+import xebench
+from core_support import ENV, Tty, reasons, results
+from xebench.cli import COMMANDS
+from xebench.loading import setting
+
+RUN = ("run", "--task", "keypress-ldr")
+NOISY = """
+import os
+from core_support import Script, SteppedBody
+
+def body(session):
+    os.system("echo from a subprocess")
+    return SteppedBody()
+
+def broken(session):
+    return SteppedBody({"observe": OSError("unplugged")})
+
+def policy(session):
+    return Script(lambda _: print("thinking") or "index", "middle", "ring")
+"""
+
+
+def test_standard_output_is_one_json_document_whatever_others_print(cli):
+    Path("noisy.py").write_text(NOISY)
+    options = ("--adapter", "noisy:body", "--policy", "custom", "--policy-factory", "noisy:policy")
+    done = cli(*RUN, *options, "--trials", 1, "--run-id", "r", env=ENV)
+    assert done.json == {"output": "runs/r", "summary": results("runs/r")}
+    assert "thinking" in done.err and "from a subprocess" in done.err
+    score = cli("score", "--task", "keypress-ldr", "--mcap", "runs/r/trial-001.mcap").json
+    assert list(score) == ["task", "success", "reason", "metrics", "invalid"]
+    assert score["metrics"] == results("runs/r")["trials"][0]["metrics"]
+
+
+def test_a_run_with_no_valid_trial_has_no_rate_and_exits_1(cli):
+    Path("noisy.py").write_text(NOISY)
+    done = cli(*RUN, "--adapter", "noisy:broken", env=ENV)
+    assert (done.status, done.json["summary"]["invalid_count"]) == (1, 20)
+    assert done.json["summary"]["success_rate"] is None and "unplugged" in done.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("run", "--task", "juggle"), ("juggle", "keypress-ldr")),
+        ((*RUN, "--rig", "nope"), ("nope", "sim-slim")),
+        ((*RUN, "--adapter", "absent:make"), ("cannot import absent:make",)),
+        ((*RUN, "--policy", "custom", "--policy-factory", "json:loads"), ("json:loads failed",)),
+        ((*RUN, "--policy-factory", "a:b"), ("--policy custom",)),
+        ((*RUN, "--trials", "0"), ("trials",)),
+        ((*RUN, "--run-id", "../up"), ("--run-id",)),
+        ((*RUN, "--session-metadata", "bad.json"), ("bad.json", "not valid JSON")),
+        ((*RUN, "--live", "somewhere"), ("HOST:PORT",)),
+        (("run", "--resume", "."), ("results.json",)),
+        (("scroe",), ("scroe", "score")),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(cli, arguments, words):
+    Path("bad.json").write_text("{")
+    assert cli(*arguments).refused(*words)
+    assert not Path("runs").exists()
+
+
+def test_a_run_is_never_overwritten():
+    xebench.run("keypress-ldr", trials=1, run_id="r")
+    before = results("runs/r")
+    with pytest.raises(xebench.InputError, match="exists"):
+        xebench.run("piano-seq", trials=1, run_id="r")
+    assert results("runs/r") == before
+
+
+def test_tasks_keeps_its_line_per_task(cli):
+    lines = cli("tasks").out.splitlines()
+    listed = [task["id"] for task in cli("tasks", "--json").json["tasks"]]
+    assert [line.split(":")[0] for line in lines] == listed
+    assert listed[:3] == ["keypress-ldr", "piano-seq", "pick-place-ab"]
+
+
+@pytest.mark.parametrize("argument", ["--help", "tasks"])
+def test_quick_commands_import_nothing_heavy(argument):
+    command = [sys.executable, "-X", "importtime", "-m", "xebench", argument]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "click" in imported and not imported & {"numpy", "cv2", "mujoco", "scipy"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_listed_command_has_help(name, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["xebench", name, "--help"])
+    xebench.cli.main()
+    assert "Usage:" in capsys.readouterr().out
+
+
+def test_the_public_names_and_their_earlier_spelling(monkeypatch):
+    models = ["Action", "Adapter", "Event", "Observation", "Policy", "Score"]
+    errors = ["Halt", "InputError", "XebenchError"]
+    assert set(xebench.__all__) == {*models, *errors, "read_events", "run", "score"}
+    assert all(getattr(dexbench.models, name) is getattr(xebench, name) for name in models)
+    assert dexbench.run is xebench.run
+    monkeypatch.setenv("DEXBENCH_LLM_MODEL", "earlier")
+    assert setting("LLM_MODEL") == "earlier"
+    monkeypatch.setenv("XEBENCH_LLM_MODEL", "later")
+    assert setting("LLM_MODEL") == "later"
+
+
+def test_space_stops_the_robot_until_a_person_confirms():
+    Path("idle.py").write_text(
+        "from core_support import Script, Action\n"
+        "def make(session):\n"
+        "    return Script(lambda _: print('under way') or Action('wait', {'seconds': 30}))\n"
+    )
+    options = ("--policy", "custom", "--policy-factory", "idle:make", "--realtime")
+    with Tty(*RUN, *options, "--run-id", "r") as tty:
+        for answer in ("yes", "no"):
+            tty.expect("under way")
+            tty.type("\x1b[D\x1b[B\x1b[C ")
+            tty.expect("safe to go on?")
+            tty.type(f"{answer}\n")
+        assert tty.finish() == 1
+    assert reasons({"summary": results("runs/r")}) == ["operator_stop"] * 2
+    assert "0/2 succeeded" in tty.seen
+
+
+def test_the_example_adapter_and_policy_work_together(cli, root, tmp_path):
+    options = ("--adapter", "examples.own_adapter:create", "--policy", "custom")
+    options += ("--policy-factory", "examples.own_policy:create", "--output", tmp_path)
+    done = cli(*RUN, *options, "--trials", 1, cwd=root)
+    assert reasons(json.loads(done.out)) == ["success"]

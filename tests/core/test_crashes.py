@@ -1,0 +1,136 @@
+"""Signals, kills and failing disks lose no finished trial."""
+
+import json
+import random
+import resource
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import xebench
+from core_support import ENV, Script, SteppedBody, reasons, results, running, wait_for
+from xebench import Event
+from xebench.recording import recorder
+from xebench.recording.writer import Writer
+from xebench.running import run
+from xebench.running.supervisor import Supervisor
+
+RUN = ("run", "--task", "keypress-ldr", "--run-id", "r")
+LOGGED = (*RUN, "--adapter", "core_support:Logged")
+
+
+def recordings():
+    return {path.name: path.read_bytes() for path in Path("runs/r").glob("*.mcap")}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_closes_the_body_and_keeps_every_trial(number):
+    Path("hang").write_text("002")
+    with running(*LOGGED) as process:
+        wait_for(Path("hanging").exists)
+        process.send_signal(number)
+        out, err = process.communicate()
+    assert process.returncode == 128 + number and "Traceback" not in err
+    assert Path("closed").exists()
+    assert reasons(json.loads(out)) == ["success", "interrupted"]
+    assert xebench.score("runs/r/trial-002.mcap").metrics["key_events"] == ["LEFT", "DOWN"]
+
+
+def test_resume_keeps_the_killed_trial_and_finishes_the_round_unless_something_changed(cli):
+    session = Path("session.json")
+    session.write_text('{"calib_id": "one"}')
+    Path("hang").write_text("003")
+    with running(*LOGGED, "--trials", 4, "--session-metadata", session) as process:
+        wait_for(Path("hanging").exists)
+        assert cli("run", "--resume", "runs/r").refused("still going")
+        process.kill()
+    before = recordings()
+    assert cli("score", "--mcap", "runs/r/trial-003.mcap").refused("truncated")
+    session.write_text('{"calib_id": "two"}')
+    assert cli("run", "--resume", "runs/r", env=ENV).refused("session file has changed")
+    assert recordings() == before
+    session.write_text('{"calib_id": "one"}')
+    done = cli("run", "--resume", Path("runs/r").absolute(), env=ENV, cwd="/").json
+    assert reasons(done) == ["success", "success", "interrupted", "success"]
+    assert done["summary"]["trials"][2]["metrics"]["key_events"] == ["LEFT", "DOWN"]
+    del before["trial-003.mcap"]
+    assert before.items() <= recordings().items()
+
+
+def test_resume_refuses_a_changed_rig():
+    rig = Path("bench.toml")
+    rig.write_text('[devices.body]\ndriver = "mock"\n')
+    xebench.run("keypress-ldr", rig=rig, trials=1, run_id="r")
+    rig.write_text("control_hz = 50\n" + rig.read_text())
+    with pytest.raises(xebench.InputError, match="rig or its calibration has changed"):
+        run.resume(Path("runs/r"), Supervisor())
+
+
+@pytest.mark.parametrize(
+    "kills", [4, pytest.param(200, marks=[pytest.mark.slow, pytest.mark.timeout(3000)])]
+)
+def test_kills_at_random_moments_change_no_finished_trial_and_leave_no_process(kills):
+    chance, finished = random.Random(7), {}
+    arguments = (*RUN, "--realtime", "--trials", 5000, "--policy", "custom")
+    arguments += ("--policy-factory", "core_support:announced")
+    for _ in range(kills):
+        Path("pid").unlink(missing_ok=True)
+        with running(*arguments) as process:
+            wait_for(lambda: Path("pid").exists() and Path("pid").read_text())
+            time.sleep(chance.uniform(0, 2.0 if kills > 4 else 0.8))
+            process.kill()
+        status = Path(f"/proc/{Path('pid').read_text()}/stat")
+        wait_for(lambda: not status.exists() or " Z " in status.read_text())  # noqa: B023
+        trials, files = results("runs/r")["trials"], recordings()
+        assert len(files) - len(trials) in (0, 1)
+        for trial in trials:
+            now = (trial, files[trial["mcap"]])
+            assert finished.setdefault(trial["trial_id"], now) == now
+            assert trial["reason"] in ("success", "interrupted")
+        assert len(trials) == len(finished)
+        arguments = ("run", "--resume", "runs/r")
+    assert finished
+
+
+def test_a_full_disk_stops_the_body_and_the_run_can_be_resumed(cli):
+    def little_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2600, 2600))
+
+    done = cli(*LOGGED, "--trials", 2, env=ENV, preexec_fn=little_room)
+    assert done.status == 1 and "cannot write" in done.err and "--resume" in done.err
+    assert Path("closed").exists()
+    again = cli("run", "--resume", "runs/r", env=ENV).json
+    assert len(reasons(again)) == 2 and reasons(again)[1] == "success"
+
+
+@pytest.mark.parametrize(
+    ("topic", "reason"), [("/camera/a", "success"), ("/hand/command", "evidence_lost")]
+)
+def test_a_stalled_disk_never_blocks_the_loop_and_drops_are_counted(monkeypatch, topic, reason):
+    flowing, write = threading.Event(), Writer.write
+    monkeypatch.setattr(Writer, "write", lambda *args: flowing.wait() and write(*args))
+    monkeypatch.setattr(recorder, "_WAKE_BYTES", 0)
+    monkeypatch.setattr(recorder, "MAX_BACKLOG_BYTES", 100_000)
+
+    sent = []
+
+    class Bulky(SteppedBody):
+        def execute(self, action):
+            bulk = [Event(topic, self.now(), {"bulk": "x" * 10_000}) for _ in range(10)]
+            sent.extend(events := [*super().execute(action), *bulk])
+            return events
+
+        def end_trial(self):
+            flowing.set()
+            return []
+
+    done = xebench.run("keypress-ldr", Script("index", "middle", "ring"), Bulky(), trials=1)
+    assert reasons(done) == [reason]
+    path = Path(done["output"]) / "trial-001.mcap"
+    (dropped,) = xebench.read_events(path, ["/dexbench/dropped"])
+    lost, kept = dropped.data["counts"][topic], len(xebench.read_events(path, [topic]))
+    assert lost > 0 and lost + kept == sum(event.topic == topic for event in sent)
