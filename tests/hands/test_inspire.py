@@ -13,6 +13,12 @@ def test_reading_the_angles_takes_the_documented_bytes():
     assert request.encode(rh56.REQUEST) == bytes.fromhex("EB 90 01 04 11 0A 06 0C 32")
 
 
+def test_writing_the_angles_takes_the_bytes_that_pyrh56_sends():
+    request = rh56.Frame(1, rh56.WRITE, rh56.ANGLE_SET, rh56.SIX.pack(*range(1000, 400, -100)))
+    sent = "eb 90 01 0f 12 ce 05 e8 03 84 03 20 03 bc 02 58 02 f4 01 97"
+    assert request.encode(rh56.REQUEST) == bytes.fromhex(sent)
+
+
 def test_1000_is_open_and_the_little_finger_comes_first(connect):
     hand = connect("inspire")
     hand.emulator.readings[rh56.FORCE] = [-1, 0, 0, 1000, 0, 0]
