@@ -16,14 +16,20 @@ UNDER_CENTRE = 0.008
 """A power grasp holds a ball below its widest part."""
 PINCH_GAP = OBJECT_HEIGHTS["whiteboard_marker"]
 PINCH_SQUEEZE = 0.016
+PINCH_REACH = 0.025
+"""A pinch is this much further from the palm, so that closing fingers do not scrape the table."""
 TABLE_CLEARANCE = 0.0015
-LEAST_SPACING = 0.021
+WIDEST_SPACING = 0.028
 
 
 def grasp_poses(hand: HandModel, fingers: Fingers) -> Poses:
     """The thumb closes along x against three fingers, or pinches against the index and middle."""
     radii = tip_radii(hand, ("thumb", *FINGERS))
-    spacing = max(LEAST_SPACING, 2 * max(radii[finger] for finger in FINGERS) + 0.003)
+    grip = named_pose(fingers.joints, hand.grip)
+    # Curled fingers can hardly move sideways, so they keep their spacing where it will do.
+    natural = np.ptp(fingers.tips(grip, FINGERS)[:, 1]) / 2
+    least = 2 * max(radii[finger] for finger in FINGERS) + 0.003
+    spacing = max(min(natural, WIDEST_SPACING), hand.spacing, least)
 
     def around(names: tuple[str, ...], gap: float, height: float) -> dict[str, Vector]:
         points = {"thumb": (-gap / 2 - radii["thumb"], 0.0, height)}
@@ -38,14 +44,15 @@ def grasp_poses(hand: HandModel, fingers: Fingers) -> Poses:
         x, y, z = rounded(centre)
         return Grasp(rounded(closed), (x, y, z))
 
-    grip = named_pose(fingers.joints, hand.grip)
     holding, centre = fingers.arrange(grip, around(FINGERS, POWER_GAP, -UNDER_CENTRE))
     power = move(holding, centre, around(FINGERS, POWER_GAP - POWER_SQUEEZE, -UNDER_CENTRE))
     opened = move(holding, centre, around(FINGERS, OPEN_GAP, UNDER_CENTRE))
 
     pair = FINGERS[:2]
     height = max(max(radii.values()) + TABLE_CLEARANCE - PINCH_GAP / 2, 0.0)
-    pinching, spot = fingers.arrange(opened, around(pair, PINCH_GAP, height))
+    pattern = around(pair, PINCH_GAP, height)
+    lowered = move(opened, centre + np.array([0, spacing / 2, -PINCH_REACH]), pattern)
+    pinching, spot = fingers.arrange(lowered, pattern)
     pinch = move(pinching, spot, around(pair, PINCH_GAP - PINCH_SQUEEZE, height))
     grasps = {"power_grasp": grasp(power, centre), "precision_pinch": grasp(pinch, spot)}
     return Poses(open=rounded(opened), grasps=grasps)

@@ -20,7 +20,7 @@ THUMB_STRENGTH = 2.5
 
 _BENDS = {"knuckle": (-0.3, 1.9), "middle": (-0.1, 1.9), "tip": (-0.3, 1.6)}
 _HOVER = {"knuckle": 0.05, "middle": 0.9, "tip": 0.5}
-_GRIP = {"knuckle": 0.75, "middle": 1.1, "tip": 0.5}
+_GRIP = {"knuckle": 0.6, "middle": 1.35, "tip": 0.6}
 _SKIN, _PAD = (0.75, 0.78, 0.82, 1.0), (0.2, 0.45, 0.8, 1.0)
 _CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
 
@@ -86,7 +86,7 @@ def build_hand(shape: HandShape) -> HandModel:
     for place, name in enumerate(names):
         base = palm.add_frame(pos=(PALM_LENGTH / 2, (1 - place) * shape.pitch, 0))
         tips[name] = _add_digit(spec, base, name, shape)
-    thumb = palm.add_frame(pos=(-PALM_LENGTH / 2, shape.pitch / 2, 0), euler=(0, 0, math.pi / 2))
+    thumb = palm.add_frame(pos=(-PALM_LENGTH / 2, 0, 0), euler=(0, 0, math.pi / 2))
     tips["thumb"] = _add_digit(spec, thumb, "thumb", shape)
     posture = {f"{name}_{joint}": angle for name in names[:3] for joint, angle in _HOVER.items()}
     grip = {f"{name}_{joint}": angle for name in tips for joint, angle in _GRIP.items()}

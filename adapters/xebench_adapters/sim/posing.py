@@ -1,6 +1,7 @@
 """Poses worked out from a hand's geometry, in place of the teaching that a real hand gets."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import mujoco
 import numpy as np
@@ -18,8 +19,8 @@ HOVER = 0.010
 OVERSHOOT = 0.002
 """How far, in m, past the bottom of its key a finger is sent."""
 REACHED_WITHIN = 0.001
-_STAY = 1e-3
-"""The error, in m, that is worth a radian's departure from the starting pose."""
+_STAYS = (1e-2, 1e-3)
+"""The error, in m, that is worth a radian's departure from the starting pose, in each pass."""
 
 
 class Fingers:
@@ -76,21 +77,27 @@ class Fingers:
         self, start: Vector, fingers: Iterable[str], error: Callable[[Vector], Vector]
     ) -> Vector:
         """Make an error in m small, with the servos that move one of these fingers alone."""
-        free = np.flatnonzero(np.any([self._own_servos(f) for f in fingers], axis=0))
+        free = np.flatnonzero(np.any([self.own_servos(f) for f in fingers], axis=0))
 
         def filled(angles: Vector) -> Vector:
             pose = start.copy()
             pose[free] = angles
             return pose
 
-        def residuals(columns: Vector) -> Vector:
-            rows = [np.append(error(filled(x)) / _STAY, x - start[free]) for x in columns.T]
+        def residuals(stay: float, columns: Vector) -> Vector:
+            rows = [np.append(error(filled(x)) / stay, x - start[free]) for x in columns.T]
             return np.array(rows).T
 
         bounds = [self.joints.lower[free], self.joints.upper[free]]
-        return filled(minimize.least_squares(start[free], residuals, bounds, verbose=0)[0])
+        angles = start[free]
+        for stay in _STAYS:
+            angles, _ = minimize.least_squares(
+                angles, partial(residuals, stay), bounds, verbose=0, xtol=1e-6
+            )
+        return filled(angles)
 
-    def _own_servos(self, finger: str) -> NDArray[np.bool_]:
+    def own_servos(self, finger: str) -> NDArray[np.bool_]:
+        """Which servos move this finger and no other."""
         others = [self._servos(other) for other in self._hand.tips if other != finger]
         own: NDArray[np.bool_] = self._servos(finger) & ~np.any(others, axis=0)
         return own

@@ -35,6 +35,8 @@ class HandModel:
     """By actuator, roughly how the hand hovers over keys. Those left out are at 0."""
     grip: dict[str, float] = field(default_factory=dict)
     """Likewise, roughly how it holds a ball under its palm, with the thumb facing the fingers."""
+    spacing: float = 0.0
+    """How far apart, in m, neighbouring tips must stay if the fingers are wider than their tips."""
     max_speed: float = 8.0
     """rad/s"""
     delay_s: float = 0.0
