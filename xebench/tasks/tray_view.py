@@ -57,7 +57,7 @@ class TrayCalibration(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     intrinsics: tuple[Positive, Positive, float, float]
     corners: list[tuple[float, float]]
     size: tuple[Positive, Positive]
-    wall_height: Positive
+    wall_height: float
     to_tray: tuple[Row, Row, Row]
     """From the camera's frame to one in the middle of the tray's floor, with z up."""
     window: tuple[Index, Index, Index, Index]

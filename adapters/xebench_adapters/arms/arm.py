@@ -1,0 +1,166 @@
+"""What the drivers of all real arms share."""
+
+import time
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from xebench.errors import DeviceFault, InputError, SafetyStop, XebenchError, describe
+from xebench.models import Event
+from xebench.rig.devices import Bench, DeviceInfo, Driver, Joints, Vector
+from xebench.rig.poses import Poses
+from xebench.tasks.pick_place import HOME
+from xebench_adapters.emulators.plug import Plug, Unplugging
+from xebench_adapters.stream import StreamingDevice
+
+STATE = "/arm/state"
+
+_Metres = Annotated[float, msgspec.Meta(ge=-0.6, le=0.6)]
+_Radians = Annotated[float, msgspec.Meta(ge=-6.3, le=6.3)]
+
+
+class ArmDriver(Driver, frozen=True, kw_only=True):
+    palm_position: tuple[_Metres, _Metres, _Metres]
+    """The middle of the palm, in m in the flange's frame."""
+    palm_rotation: tuple[_Radians, _Radians, _Radians]
+    """The rotation vector from the flange's axes to the palm's, whose x runs along the fingers
+    and whose z comes out of the back of the hand."""
+    emulator: Unplugging = Unplugging()
+
+
+def named(value: str, key: str, bench: Bench) -> str:
+    """An arm's address or serial number. A rehearsal never uses it."""
+    if bench.emulate:
+        return "emulated"
+    if value.strip() in ("", "CHANGE-ME"):
+        raise InputError(f"the arm's `{key}` is not set; copy the rig file, and set it there")
+    return value.strip()
+
+
+class ArmDevice(StreamingDevice):
+    """A subclass also writes `engage`, `send` and `halt`, and calls `report` with each reading."""
+
+    def __init__(self, info: DeviceInfo, geometry: Any, driver: ArmDriver, bench: Bench) -> None:
+        from xebench_adapters.arms.kinematics import Kinematics
+
+        origin = "emulated" if bench.emulate else "real"
+        super().__init__(msgspec.structs.replace(info, origin=origin, topics=(STATE,)))
+        names = tuple(link.name for link in geometry.links)
+        model = geometry.model(driver.palm_position, driver.palm_rotation)
+        self._kinematics = kinematics = Kinematics(model, names)
+        speeds = np.array([link.speed for link in geometry.links])
+        self.joints = Joints(names, kinematics.lower, kinematics.upper, speeds)
+        self.palm, self.path = kinematics.palm, kinematics.path
+        self.enabled = False
+        self.blocked: str | None = None
+        """Why the arm's controller will not move it now."""
+        self.plug: Plug | None = None
+        """An emulator's cable."""
+        self._seed = np.array(geometry.seed)
+        self._position = self._seed
+        self._stopped: SafetyStop | None = None
+        if bench.emulate:
+            from xebench_adapters.emulators.table import Table
+
+            # The camera's thread must not share the loop's solver.
+            palm = Kinematics(model, names).palm
+            bench.shared(Table).palm = lambda: palm(self._position)[0]
+
+    def engage(self) -> None:
+        """Take control of the arm where it stands."""
+        raise NotImplementedError
+
+    def send(self, targets: Vector) -> None:
+        raise NotImplementedError
+
+    def halt(self) -> None:
+        """Brake, and hold the arm up."""
+        raise NotImplementedError
+
+    def report(self, blocked: str | None, position: Any, **fields: Any) -> None:
+        now_ns, position = time.monotonic_ns(), np.array(position, dtype=np.float64)
+        if position.shape != self._seed.shape or not np.isfinite(position).all():
+            self.counts["impossible"] += 1
+            return
+        self._position, self.blocked = position, blocked
+        if blocked and self.enabled:
+            self.trip(blocked)
+        self.emit(Event(STATE, now_ns, {"position": position, **fields}))
+
+    def trip(self, why: str) -> None:
+        """Fail the trial. The link stays up, so the arm goes on being held."""
+        self._stopped = self._stopped or SafetyStop(f"{self.info.identity}: {why}")
+
+    def poses(self) -> Poses:
+        try:
+            home = self._kinematics.solve(self._seed, np.array(HOME), np.zeros(3))
+        except ValueError as error:
+            raise InputError(f"{error}; check `palm_position` and `palm_rotation`") from None
+        return Poses(home=home.round(6).tolist())
+
+    def check(self) -> None:
+        if self._stopped:
+            raise self._stopped
+        super().check()
+
+    def connect(self) -> None:
+        try:
+            super().connect()
+        except XebenchError:
+            raise
+        except Exception as error:
+            advice = "check its power, its cable and the rig file"
+            raise self._lost(f"{describe(error)}; {advice}") from None
+
+    def prepare(self, trial: dict[str, Any]) -> None:
+        # Only `stop` makes the rig ask a person before the next motion, so nothing is mended first.
+        if self.enabled:
+            self.check()
+        self._stopped = None
+        super().prepare(trial)
+
+    def unready(self) -> str | None:
+        return self.blocked
+
+    def zero(self) -> None:
+        super().zero()
+        if self.plug:
+            self.plug.start_trial()
+
+    def read(self) -> list[Event]:
+        if self._stopped and self.enabled:
+            raise self._stopped
+        events = [self._events.popleft() for _ in range(len(self._events))]
+        if not events:
+            StreamingDevice.check(self)
+        return events
+
+    def position(self) -> Vector:
+        self.check()
+        return self._position
+
+    def enable(self) -> None:
+        self.check()
+        if not self.enabled:
+            self._attempt(self.engage)
+            self.enabled = True
+
+    def command(self, targets: Vector) -> None:
+        self.check()
+        if not self.enabled:
+            raise DeviceFault("arm_stopped", f"{self.info.identity} is stopped")
+        self._attempt(self.send, targets)
+
+    def stop(self) -> None:
+        if self.enabled:
+            self.enabled = False
+            self._attempt(self.halt)
+
+    def _attempt(self, step: Any, *arguments: Any) -> None:
+        try:
+            step(*arguments)
+        except XebenchError:
+            raise
+        except Exception as error:
+            raise self._lost(describe(error)) from None

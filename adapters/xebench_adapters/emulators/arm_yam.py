@@ -1,0 +1,55 @@
+"""A stand-in for the object that i2rt's `get_yam_robot` returns."""
+
+import time
+from typing import Self
+
+import numpy as np
+
+from xebench.rig.devices import Vector
+
+LAG_S = 0.03
+RESTING = np.array([0.0, 0.02, 0.02, 0.0, 0.0, 0.0])
+SAG = np.array([0.0, 0.0, -0.01, -0.06, 0.0, 0.0])
+"""How far a hand pulls the joints off their targets."""
+
+
+class YamEmulator:
+    """It is also its own `motor_chain`."""
+
+    def __init__(self) -> None:
+        self.motor_chain = self
+        self.running = False
+        self.frozen = False
+        """Whether the maker's threads have hung."""
+        self.obstacle = np.full(6, np.inf)
+        """No joint turns past this."""
+        self.fell_from: Vector | None = None
+        """Where it was when its power was cut."""
+        self.state: object = None
+        self._position = self._target = RESTING
+        self._moved_at = 0.0
+
+    def open(self, channel: str, *, zero_gravity_mode: bool, ee_mass: float) -> Self:
+        self._position = self._target = RESTING
+        self.running, self._moved_at = True, time.monotonic()
+        return self
+
+    def get_observations(self) -> dict[str, Vector]:
+        velocity = np.zeros(6)
+        if self.running and not self.frozen:
+            elapsed = (now := time.monotonic()) - self._moved_at
+            step = (self._target + SAG - self._position) * -np.expm1(-elapsed / LAG_S)
+            position = np.minimum(self._position + step, self.obstacle)
+            velocity = (position - self._position) / max(elapsed, 1e-6)
+            self._position, self._moved_at, self.state = position, now, object()
+        effort = np.array([80, 80, 80, 10, 10, 10]) * (self._target - self._position)
+        return {"joint_pos": self._position, "joint_vel": velocity, "joint_eff": effort}
+
+    def command_joint_pos(self, joint_pos: Vector) -> None:
+        self._target = joint_pos
+
+    def unplug(self) -> None:
+        self.running = False
+
+    def close(self) -> None:
+        self.running, self.fell_from = False, self._position
