@@ -46,7 +46,9 @@ def survey() -> tuple[list[Candidate], dict[str, str]]:
         if device.role in _ONE_OF_EACH and sure[device.role] > 1 and not device.doubt:
             doubt = f"more than one {device.role} was found"
             found[place] = Candidate(name, replace(device, doubt=doubt))
-    return sorted(found, key=lambda one: one.device.role != "hand"), skipped
+    return sorted(
+        found, key=lambda one: (bool(one.device.doubt), one.device.role != "hand")
+    ), skipped
 
 
 def draft(candidates: list[Candidate]) -> str:

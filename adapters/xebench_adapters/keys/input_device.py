@@ -28,7 +28,7 @@ class InputDevice(StreamingDevice):
         self.nodes: Sequence[Node] = ()
         self._stack = ExitStack()
         self._opened_ns = 0
-        self._gaps: dict[Node, int] = {}
+        self._gaps: dict[int, int] = {}
 
     def take(self, kind: int, code: int, value: int, stamp_ns: int) -> None:
         raise NotImplementedError
@@ -65,12 +65,12 @@ class InputDevice(StreamingDevice):
             if (event.type, event.code) == (ecodes.EV_SYN, ecodes.SYN_DROPPED):
                 # Switching the clock leaves this marker too, ahead of a packet that is whole.
                 if stamp_ns + 1000 > self._opened_ns:
-                    self._gaps.setdefault(node, stamp_ns)
-            elif node not in self._gaps:
+                    self._gaps.setdefault(node.fileno(), stamp_ns)
+            elif node.fileno() not in self._gaps:
                 self.take(event.type, event.code, event.value, stamp_ns)
             elif (event.type, event.code) == (ecodes.EV_SYN, ecodes.SYN_REPORT):
                 self.counts["overflows"] += 1
-                self.resync(self._gaps.pop(node))
+                self.resync(self._gaps.pop(node.fileno()))
                 return  # the rest of this batch is older than the state just read
 
     def release(self) -> None:

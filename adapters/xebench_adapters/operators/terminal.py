@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xebench.errors import InputError
 from xebench.models import Action, Event, Observation
 from xebench.rig.devices import Bench, Device, DeviceInfo, Driver
 from xebench.tasks.task import FINGERS
@@ -46,6 +47,10 @@ class TerminalKeys(Device):
         self._typed: deque[str] = deque()
         self._strength = 0.5
         self._closing = 0
+
+    def connect(self) -> None:
+        if not self._operator.present:
+            raise InputError("teleop by keys needs a terminal; run it at one, or with `ssh -t`")
 
     def zero(self) -> None:
         self._operator.keystrokes()
