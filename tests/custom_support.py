@@ -74,10 +74,5 @@ def slide():
     return make_task(Rules(Held(steps=2), max_steps=3))
 
 
-def scattered(session):
-    """Half a step to the right succeeds from about half of its starts."""
-    return slider(Slider(spread=1.0), embodiment="scattered")
-
-
 def nudge(session):
     return Script(0.5, 0.0, 0.0)

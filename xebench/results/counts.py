@@ -5,6 +5,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 
 import msgspec
@@ -23,6 +24,7 @@ _SUMS = r"(grand |sub-?)?totals?|sum|overall|summe|gesamt|totale|totaal|somme|su
 _SUMMARY = re.compile(rf"({_SUMS}|mean|average|avg\.?)\s*(\(.*\))?:?", re.IGNORECASE)
 _MAY_SUM = re.compile(rf"\b({_SUMS}|all)\b", re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,12}|[1-9]\d{0,2}([\s,.'\u2019])\d{3}(?:\2\d{3}){0,2})([.,]0+)?")
+_SCIENTIFIC = re.compile(r"\d([.,]\d{1,20})?[eE]\+?\d{1,2}")
 
 
 class Macro(msgspec.Struct, kw_only=True):
@@ -134,9 +136,14 @@ def _tasks(path: Path, table: Table, names: tuple[str, str]) -> list[tuple[Row, 
 
 
 def _whole(text: str, delimiter: str, what: str) -> int:
+    if _SCIENTIFIC.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        # 1.2E+03 may be a rounded 1234, so the digits must reach the units.
+        if number == int(number) and int(number.as_tuple().exponent) <= 0:
+            return int(number)
     match = _WHOLE.fullmatch(text.lstrip("'+"))
     if not match:
-        raise InputError(f"{what} is {text!r:.40}; write a whole number, 0 or more")
+        raise InputError(f"{what} is {text!r:.40}; write out a whole number, 0 or more")
     digits, fraction = match[1], match[3] or ""
     if len(fraction) == 4 and len(digits) < 4 and int(digits):
         # A file with commas between its cells does not use them as decimal marks.
