@@ -17,10 +17,13 @@ if [ ! -x "$python" ]; then
         python=3.12 pip "pytorch=2.10.*=cpu_generic*" "torchvision=0.25.*=cpu*"
 fi
 if [ "$(cat "$prefix/recipe" 2>/dev/null)" != "$recipe" ]; then
-    "$python" -m pip install --quiet --no-warn-conflicts -r tests/isaac/requirements.txt -e .
+    "$python" -m pip install --quiet --no-warn-conflicts \
+        -r tests/isaac/requirements.txt -e ".[menagerie]"
     "$python" -m pip install --quiet --no-deps -r tests/isaac/requirements-no-deps.txt
     echo "$recipe" >"$prefix/recipe"
 fi
 
+# Every asset is made here. The Omniverse client is kept from starting its caching service.
+export OMNICLIENT_HUB_MODE=disabled
 export WARP_CACHE_PATH=$PWD/.cache/warp
 exec "$python" -m pytest -q -m slow --timeout 1800 tests/isaac "$@"

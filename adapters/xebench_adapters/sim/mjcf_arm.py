@@ -18,10 +18,10 @@ from xebench_adapters.sim.mjcf_source import (
     Angle,
     Source,
     cut_limb,
-    find,
     identity,
     lineage,
     read_model,
+    require,
 )
 from xebench_adapters.sim.posing import Fingers
 from xebench_adapters.sim.robot import ArmModel, HandModel, named_pose, servo_joints
@@ -32,40 +32,50 @@ BRACKET = 0.02
 LOWEST_PALM = 0.08
 STARTS = 12
 _PALM = "xebench_palm"
+_BACK_TO_FLANGE = ((math.pi, 0.0, 0.0), (0.0, math.pi, 0.0))
+"""The fingers along the flange's +x or, if the last joint cannot turn that far, along -x."""
 
 Length = Annotated[float, Meta(ge=-1, le=1)]
 
 
 class MjcfArm(Source, frozen=True, kw_only=True):
     flange: str = "attachment_site"
-    """The site that tools are fixed to, with its z axis pointing out of the arm."""
+    """The site or body that tools are fixed to, with its z axis pointing out of the arm."""
     palm_position: tuple[Length, Length, Length] | None = None
     """m, in the flange's frame. The default holds the hand by its back."""
-    palm_rotation: tuple[Angle, Angle, Angle] = (math.pi, 0.0, 0.0)
+    palm_rotation: tuple[Angle, Angle, Angle] | None = None
     """A rotation vector in rad, from the flange's frame to the hand's."""
 
 
 def load_arm(settings: MjcfArm, folder: Path, hand: HandModel) -> ArmModel:
     spec, model = read_model(settings.path(folder))
-    flange = model.site(find("flange site", settings.flange, spec.sites))
-    carrier = spec.bodies[flange.bodyid[0]]
-    if not (chain := lineage(model, int(flange.bodyid[0]))):
+    require("flange", settings.flange, spec.sites + spec.bodies[1:])
+    if spec.site(settings.flange):
+        site = model.site(settings.flange)
+        carrier, flange = model.body(site.bodyid[0]), (site.pos, site.quat)
+    else:
+        carrier, flange = model.body(settings.flange), (np.zeros(3), np.array([1.0, 0, 0, 0]))
+    if not carrier.id:
         raise InputError(f"the site {settings.flange} is on the world; name the arm's flange")
-    cut_limb(spec, model, chain[0], settings)
-    position, turn = np.empty(3), np.array([1.0, 0, 0, 0])
-    mujoco.mju_quatIntegrate(turn, np.array(settings.palm_rotation), 1)
-    offset = np.array(settings.palm_position or _on_its_back(hand))
-    mujoco.mju_mulPose(position, turn, flange.pos, flange.quat, offset, turn.copy())
-    carrier.add_site(name=_PALM, pos=position, quat=turn)
-    name = identity(spec)
-    posture = _home(spec.compile(), settings.posture, name)
-    arm = ArmModel(name=name, spec=spec, palm=_PALM, posture=posture)
-    _check_clear(hand, arm)
-    return arm
+    cut_limb(spec, model, lineage(model, carrier.id)[0], settings)
+    palm, held_at = spec.body(carrier.name).add_site(name=_PALM), _on_its_back(hand)
+    for rotation in [settings.palm_rotation] if settings.palm_rotation else _BACK_TO_FLANGE:
+        offset, turn = np.empty(3), np.array([1.0, 0, 0, 0])
+        mujoco.mju_quatIntegrate(turn, np.array(rotation), 1)
+        mujoco.mju_rotVecQuat(offset, -held_at, turn)
+        mujoco.mju_mulPose(palm.pos, palm.quat, *flange, settings.palm_position or offset, turn)
+        if posture := _home(spec.copy().compile(), settings.posture):
+            arm = ArmModel(name=identity(spec), spec=spec, palm=_PALM, posture=posture)
+            _check_clear(hand, arm)
+            return arm
+    raise InputError(
+        f"{spec.modelname} cannot hold the palm level over zone A and the tray; "
+        "give it a `posture` near home, or another `palm_position` and `palm_rotation`"
+    )
 
 
 def _on_its_back(hand: HandModel) -> Vector:
-    """The palm in the frame of a flange that is over the hand's back, above what it grasps."""
+    """Where a flange goes in the hand's frame: over its back, above what it grasps."""
     ahead = grasp_poses(hand, Fingers(hand)).grasps["power_grasp"].offset[0]
     model = hand.spec.copy().compile()
     data, down, heights = mujoco.MjData(model), np.array([0, 0, -1.0]), [0.0]
@@ -73,7 +83,7 @@ def _on_its_back(hand: HandModel) -> Vector:
     for x in np.linspace(0, ahead, 5):
         if (hit := mujoco.mj_ray(model, data, np.array([x, 0, 1]), down, None, 1, -1, None)) > 0:
             heights.append(1 - hit)
-    return np.round([-ahead, 0, BRACKET + max(heights)], 4)
+    return np.round([ahead, 0, BRACKET + max(heights)], 4)
 
 
 def _check_clear(hand: HandModel, arm: ArmModel) -> None:
@@ -91,7 +101,7 @@ def _check_clear(hand: HandModel, arm: ArmModel) -> None:
             )
 
 
-def _home(model: mujoco.MjModel, posture: dict[str, float], name: str) -> dict[str, float]:
+def _home(model: mujoco.MjModel, posture: dict[str, float]) -> dict[str, float]:
     """Of the poses at home from which zone A and the tray are in reach, the most upright."""
     joints, data = servo_joints(model, ArmModel.max_speed), mujoco.MjData(model)
     hinges = model.actuator_trnid[:, 0]
@@ -108,10 +118,7 @@ def _home(model: mujoco.MjModel, posture: dict[str, float], name: str) -> dict[s
                 kinematics.path(home, np.array([*spot, LOWEST_PALM]), level)
             found.append(home)
     if not found:
-        raise InputError(
-            f"{name} cannot hold the palm level over zone A and the tray; "
-            "give it a `posture` near home, or another `palm_position` and `palm_rotation`"
-        )
+        return {}
 
     def awkwardness(home: Vector) -> tuple[int, float, float]:
         data.qpos[model.jnt_qposadr[hinges]] = home

@@ -11,7 +11,15 @@ import numpy as np
 from xebench.errors import InputError
 from xebench.rig.devices import Vector
 from xebench.tasks.task import FINGERS
-from xebench_adapters.sim.mjcf_source import Source, cut_limb, find, identity, lineage, read_model
+from xebench_adapters.sim.mjcf_source import (
+    Source,
+    cut_limb,
+    identity,
+    lineage,
+    place,
+    read_model,
+    require,
+)
 from xebench_adapters.sim.posing import Fingers, tip_radii
 from xebench_adapters.sim.robot import Fingertip, HandModel, named_pose
 
@@ -24,6 +32,8 @@ PALM_BEHIND_KNUCKLE = 0.04
 """m"""
 IDLE_ABOVE = 0.02
 """How far, in m, the thumb and little finger are kept above the playing fingertips."""
+CLEAR = 0.005
+"""m, between the links of fingers that grasp side by side."""
 PAD_WITHIN = 0.75
 """The cosine of the angle from straight down within which a tip's surface may meet a key."""
 
@@ -45,14 +55,21 @@ class MjcfHand(Source, frozen=True, kw_only=True):
 def load_hand(settings: MjcfHand, folder: Path) -> HandModel:
     path = settings.path(folder)
     spec, model = read_model(path)
-    named = {f: body for f, body in msgspec.structs.asdict(settings.fingertips).items() if body}
-    chains = [lineage(model, find(f"{f} fingertip", b, spec.bodies[1:])) for f, b in named.items()]
+    named = {
+        f: body
+        for f, body in msgspec.structs.asdict(settings.fingertips).items()
+        if body is not None
+    }
+    for finger, body in named.items():
+        require(f"{finger} fingertip", body, spec.bodies[1:])
+    chains = [lineage(model, model.body(body).id) for body in named.values()]
     if len({chain[0] for chain in chains}) > 1:
         raise InputError(f"{path}: the fingertips are under several root bodies; name one hand's")
     for (one, a), (other, b) in itertools.permutations(zip(named, chains, strict=True), 2):
         if a[-1] in b:
             raise InputError(f"{path}: {named[one]} also carries the {other} tip; name {one}'s own")
     cut_limb(spec, model, chains[0][0], settings)
+    place(spec, spec.worldbody.bodies[0], (0, 0, 0), (1, 0, 0, 0))
     tips = {finger: Fingertip(body, (0.0, 0.0, 0.0), 0.0) for finger, body in named.items()}
     hand = HandModel(name=identity(spec), spec=spec, tips=tips, posture=settings.posture)
     Anatomy(hand).turn_palm_down()
@@ -88,7 +105,8 @@ def gripping(hand: HandModel) -> HandModel:
         fingers = Fingers(hand)
         facing = fingers.tips(pose, ["middle"])[0] - (THUMB_BEHIND, 0, 0)
         pose = fingers.reach(pose, {"thumb": facing})
-    return replace(hand, grip=dict(zip(joints.names, pose.tolist(), strict=True)) | given)
+    grip = dict(zip(joints.names, pose.tolist(), strict=True)) | given
+    return replace(hand, grip=grip, spacing=anatomy.spacing(hand.tips))
 
 
 class Anatomy:
@@ -97,7 +115,7 @@ class Anatomy:
     def __init__(self, hand: HandModel) -> None:
         self._hand = hand
         self.fingers = Fingers(hand)
-        self._model = model = hand.spec.compile()
+        self._model = model = hand.spec.copy().compile()
         self._data = mujoco.MjData(model)
         self._bodies = {finger: model.body(tip.body).id for finger, tip in hand.tips.items()}
         chains = {finger: set(lineage(model, body)) for finger, body in self._bodies.items()}
@@ -114,7 +132,7 @@ class Anatomy:
         mujoco.mj_kinematics(self._model, self._data)
 
     def turn_palm_down(self) -> None:
-        """Move the spec's root. The palm faces the way that the fingers can bend furthest."""
+        """Move the root from the origin. The palm faces the way that the fingers bend furthest."""
         model, data = self._model, self._data
         knuckles = np.array([data.xanchor[self._joints[finger][0]] for finger in FINGERS])
         ends = np.array([data.geom_xpos[self._geoms(finger)].mean(axis=0) for finger in FINGERS])
@@ -128,9 +146,10 @@ class Anatomy:
                 "use a right hand, or swap `index` and `ring` in `fingertips`"
             )
         turn = np.array([forward, np.cross(up, forward), up])
-        frame = self._hand.spec.worldbody.bodies[0].frame
-        frame.pos = -turn @ (knuckles[1] - PALM_BEHIND_KNUCKLE * forward)
-        mujoco.mju_mat2Quat(frame.quat, turn.ravel())
+        quaternion, spec = np.empty(4), self._hand.spec
+        mujoco.mju_mat2Quat(quaternion, turn.ravel())
+        position = -turn @ (knuckles[1] - PALM_BEHIND_KNUCKLE * forward)
+        place(spec, spec.worldbody.bodies[0], position, quaternion)
 
     def curled(self, curl: float, knuckle_share: float) -> dict[str, float]:
         """The servos' angles that bend the three playing fingers down by `curl` rad."""
@@ -157,6 +176,16 @@ class Anatomy:
         body = self._data.body(self._bodies[finger])
         x, y, z = np.round((fit[:3] - body.xpos) @ body.xmat.reshape(3, 3), 5).tolist()
         return Fingertip(body.name, (x, y, z), round(float(fit[3]), 5))
+
+    def spacing(self, tips: dict[str, Fingertip]) -> float:
+        """How far apart the centres of neighbouring tips must be for their links to clear."""
+        sides, widths = np.array([[0.0, 1, 0], [0, -1, 0]]), []
+        for finger in FINGERS:
+            body = self._data.body(self._bodies[finger])
+            centre = body.xpos + body.xmat.reshape(3, 3) @ tips[finger].centre
+            reach = np.max([self._reach(geom, sides) for geom in self._geoms(finger)], axis=0)
+            widths.append(reach - sides @ centre)
+        return round(float(max(a[1] + b[0] for a, b in itertools.pairwise(widths))) + CLEAR, 4)
 
     def _geoms(self, finger: str) -> list[int]:
         model, tip = self._model, self._bodies[finger]

@@ -75,8 +75,12 @@ def read_model(path: Path) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
         for mesh in spec.meshes:
             if mesh.file:
                 mesh.file = str((path.parent / spec.meshdir / mesh.file).absolute())
-        spec.strippath = False
-        return spec, spec.compile()
+        spec.strippath = spec.compiler.fusestatic = False
+        for kind, parts in (("body", spec.bodies), ("joint", spec.joints)):
+            for number, part in enumerate(parts):
+                part.name = part.name or f"unnamed_{kind}{number}"
+        # MuJoCo 3 keeps stale references in a spec that is edited after it was compiled.
+        return spec, spec.copy().compile()
     except ValueError as error:
         raise InputError(f"MuJoCo cannot load {path}: {_one_line(error)}; correct it") from None
 
@@ -85,12 +89,10 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:300]
 
 
-def find(what: str, name: str, elements: list[Any]) -> int:
-    """The id of a compiled spec's element."""
-    named = {element.name: element.id for element in elements if element.name}
-    if name not in named:
-        raise UnknownName(what, name, named or ["(the model names none)"])
-    return int(named[name])
+def require(what: str, name: str, parts: list[Any]) -> None:
+    names = {part.name for part in parts if part.name and not part.name.startswith("unnamed_")}
+    if name not in names:
+        raise UnknownName(what, name, names or ["none: name it in the model"])
 
 
 def lineage(model: mujoco.MjModel, body: int) -> list[int]:
@@ -99,14 +101,11 @@ def lineage(model: mujoco.MjModel, body: int) -> list[int]:
 
 
 def cut_limb(spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, settings: Source) -> None:
-    """Drop all but what moves and collides under a root body, and fix that body to a frame."""
+    """Drop all but what moves and collides under a root body, and fix that body in place."""
     for body in spec.bodies[1:]:
         # The mass may come from meshes that are only for show.
-        _write_inertia(body, model.body(body.id))
-        body.name = body.name or f"body{body.id}"
-    for joint in spec.joints:
-        joint.name = joint.name or f"joint{joint.id}"
-    world, base = spec.worldbody, spec.bodies[root]
+        _write_inertia(body, model.body(body.name))
+    world, base = spec.worldbody, spec.body(model.body(root).name)
     paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
     solid = [g for g in base.find_all("geom") if g.contype or g.conaffinity or g.name in paired]
     for element in [
@@ -122,16 +121,22 @@ def cut_limb(spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, settings: So
     used = {geom.meshname for geom in spec.geoms}
     for asset in spec.materials + spec.textures + [m for m in spec.meshes if m.name not in used]:
         spec.delete(asset)
-    base.mocap = False
-    base.set_frame(world.add_frame())
+    place(spec, base, model.body_pos[root], model.body_quat[root])
     if settings.stiffness:
         _add_servos(spec, settings.stiffness)
     for servo in spec.actuators:
         servo.name = servo.name or servo.target
-    _check_servos(model := spec.compile(), spec.modelname)
+    _check_servos(model := spec.copy().compile(), spec.modelname)
     _steady(spec, model)
     for name in settings.posture:
-        find("actuator in `posture`", name, spec.actuators)
+        require("actuator in `posture`", name, spec.actuators)
+
+
+def place(spec: mujoco.MjSpec, root: mujoco.MjsBody, position: Any, quaternion: Any) -> None:
+    """Fix a root body at a pose, however the model gave its own."""
+    root.mocap, root.pos, root.quat = False, position, quaternion
+    root.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+    root.set_frame(spec.worldbody.add_frame())
 
 
 def _write_inertia(body: mujoco.MjsBody, compiled: Any) -> None:
@@ -187,7 +192,7 @@ def _check_servos(model: mujoco.MjModel, name: str) -> None:
 
 def identity(limb: mujoco.MjSpec) -> str:
     """The model's name, and a tag that changes with its shape, masses or gains."""
-    model, digest = limb.compile(), hashlib.sha256()
+    model, digest = limb.copy().compile(), hashlib.sha256()
     for name in _DEFINING:
         digest.update((np.round(getattr(model, name).astype(float), 6) + 0.0).tobytes())
     return f"{limb.modelname} {digest.hexdigest()[:8]}"
