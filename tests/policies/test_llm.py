@@ -1,6 +1,8 @@
 import base64
+import dataclasses
 import json
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import xebench
 from core_support import SteppedBody, reasons
 from policy_support import chat, completion, http_server, next_key, state_of
 from xebench import Event
+from xebench.tasks import keypress
 
 KEY = "sk-very-secret-key"
 
@@ -91,6 +94,13 @@ def test_a_bad_reply_fails_the_trial_and_keeps_its_trace(run, reply, words):
     assert (trial["reason"], trial["invalid"], body.actions) == ("policy_error", False, [])
     assert words in trial["error"] and words in traces()[0]["error"]
     assert len(server.requests) == 2
+
+
+def test_a_silent_server_ends_at_the_limit_and_its_request_is_kept(run):
+    with chat(lambda _: time.sleep(3)) as server:
+        quick = dataclasses.replace(keypress.TASK, id="quick", limit_s=0.3)
+        assert reasons(run(server.url, quick, rig="sim-slim")) == ["timeout"]
+    assert "timed out" in traces()[0]["error"]
 
 
 def test_a_busy_server_is_tried_again(run):

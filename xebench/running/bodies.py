@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xebench.body import BodyInfo, Described, Operator
+from xebench.body import BodyInfo, Described, Operator, Origin
 from xebench.errors import InputError, XebenchError, describe
 from xebench.loading import load_factory
 from xebench.models import Adapter
@@ -49,12 +49,21 @@ def _open_rig(settings: Settings, task: Task, operator: Operator) -> Adapter:
         assembly.choose_controller(settings.operator)
     else:
         assembly.drop_controllers()
+    for device in assembly.devices.values():
+        _check_origin(settings, device.info.origin)
     assembly.connect()
     try:
         return Rig(assembly, task)
     except BaseException:
         assembly.close()
         raise
+
+
+def _check_origin(settings: Settings, origin: Origin) -> None:
+    if settings.simulated_only and origin not in ("sim", "mock"):
+        problem = "has real devices" if settings.rig else "lacks `simulated = True`"
+        body = settings.rig or settings.adapter
+        raise InputError(f"{body} {problem}, and a sweep only simulates; use `xebench run`")
 
 
 def adapter_name(adapter: Adapter) -> str:
@@ -76,6 +85,7 @@ def identify(
             embodiment=body_of(session.hardware, "arm" in task.devices) or adapter_name(adapter),
             origin="sim" if getattr(adapter, "simulated", False) is True else "real",
         )
+    _check_origin(settings, info.origin)
     if info.origin == "real":
         require_calibrated(session, calib_id)
     return info, calib_id

@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -52,7 +53,7 @@ def serve(parent: Connection) -> None:
     seat.close()
 
 
-def main() -> None:
+def main(serve: Callable[[Connection], None] = serve) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         # When memory runs out, the kernel takes the policy and not the recorder.

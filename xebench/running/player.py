@@ -13,7 +13,7 @@ from xebench.running.seat import Briefing, Reply, Seat
 
 RESET_WITHIN_S = 30.0
 LATE_REPLY_S = 1.0
-"""How long a call left over from the last trial may go on before it counts as hung."""
+"""How long a call may outlast its trial before it counts as hung."""
 
 _Job = Callable[[], Reply]
 
@@ -33,7 +33,7 @@ class Player:
 
     def reset(self, briefing: Briefing) -> str | None:
         """Start a trial. Returns what went wrong, if anything did."""
-        self._settle(LATE_REPLY_S)
+        self.finish()
         self._unseen = History()
         try:
             self._seat.revive()
@@ -61,7 +61,7 @@ class Player:
         return reply
 
     def close(self) -> None:
-        hung = self._settle(0)
+        hung = self._waiting and self.finish(0) is None
         if self._jobs:
             self._jobs.put(None)
         if not hung:
@@ -77,16 +77,15 @@ class Player:
         self._waiting = True
         self._jobs.put(job)
 
-    def _settle(self, within_s: float) -> bool:
-        """Wait for a call that is still out, or give up on it and its thread; True if given up."""
-        hung = self._waiting and self.reply(within_s) is None
-        if hung and self._jobs:
+    def finish(self, within_s: float = LATE_REPLY_S) -> Reply | None:
+        """The reply to a call that is still out. One that does not come loses its thread."""
+        if not self._waiting or not self._jobs:
+            return None
+        if (reply := self.reply(within_s)) is None:
             self._seat.abandon()
             self._jobs.put(None)
-            self._jobs, self._waiting = None, False
-        if self._jobs is None:
-            self._replies = SimpleQueue()
-        return hung
+            self._jobs, self._replies, self._waiting = None, SimpleQueue(), False
+        return reply
 
 
 def _work(jobs: SimpleQueue[_Job | None], replies: SimpleQueue[Reply]) -> None:

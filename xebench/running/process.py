@@ -5,8 +5,10 @@ import pickle
 import signal
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from typing import Any
 
 import msgspec
@@ -25,15 +27,7 @@ class ProcessSeat:
         self.info = self._start()
 
     def _start(self) -> PolicyInfo:
-        self._pipe, theirs = Pipe()
-        with theirs:
-            # In a session of its own, the terminal's signals reach only the loop.
-            numbers = map(str, (theirs.fileno(), os.getpid()))
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "xebench.running.child", *numbers],
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+        self._pipe, self._child = spawn("xebench.running.child")
         try:
             answer = self._call((sys.path, *self._recipe))
             if not isinstance(answer, PolicyInfo):
@@ -62,7 +56,7 @@ class ProcessSeat:
             problem = f"the policy's reply is over {MAX_MESSAGE_BYTES >> 20} MiB"
         except Exception as error:
             return Reply(error=f"the policy's reply cannot be read: {describe(error)}")
-        _kill(child)
+        kill(child)
         return Reply(error=problem)
 
     def revive(self) -> None:
@@ -71,7 +65,7 @@ class ProcessSeat:
             self._start()
 
     def abandon(self) -> None:
-        _kill(self._child)
+        kill(self._child)
 
     def close(self) -> None:
         with suppress(OSError, subprocess.TimeoutExpired):
@@ -81,7 +75,20 @@ class ProcessSeat:
         self._pipe.close()
 
 
-def _kill(child: subprocess.Popen[bytes]) -> None:
+def spawn(
+    module: str, env: Mapping[str, str] | None = None
+) -> tuple[Connection, subprocess.Popen[bytes]]:
+    """Run a module that calls `child.main`. In its own session, it gets no terminal signals."""
+    ours, theirs = Pipe()
+    with theirs:
+        command = [sys.executable, "-P", "-u", "-m", module, str(theirs.fileno()), str(os.getpid())]
+        child = subprocess.Popen(
+            command, pass_fds=[theirs.fileno()], start_new_session=True, env=env
+        )
+    return ours, child
+
+
+def kill(child: subprocess.Popen[bytes]) -> None:
     """End the child and whatever it started."""
     with suppress(ProcessLookupError):
         os.killpg(child.pid, signal.SIGKILL)

@@ -55,6 +55,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     policy_version: str | None = None
     directory: str = msgspec.field(default_factory=lambda: str(Path.cwd()))
     """Where relative paths and factories are found."""
+    simulated_only: bool = False
+    """Set by a sweep, which nobody watches."""
 
     def check(self) -> None:
         """Refuse options that would do nothing, or that contradict each other."""

@@ -3,6 +3,7 @@
 import time
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from math import isfinite
 from typing import Any
@@ -64,6 +65,9 @@ class Trial:
             self._guard(lambda: self._play(policy_error))
             self._guard(self._settle)
             self._guard(lambda: self._log.add(self._body.end_trial()))
+            if late := self._player.finish():
+                with suppress(_Ended):
+                    self._keep_trace(late)
         except BaseException as error:
             self._stop(for_good=True)
             if not self._scorer.failed and self._scorer.outcome().state != "success":
@@ -136,13 +140,16 @@ class Trial:
         while (reply := self._player.reply(self._clock.tick_ns / SECOND)) is None:
             self._pump()
         self._timings["policy_ms"].append((time.perf_counter() - asked) * 1e3)
+        self._keep_trace(reply)
+        if self._clock.now_ns() - self._now_ns > 2 * self._clock.tick_ns:
+            self._pump()
+        return self._accept(reply)
+
+    def _keep_trace(self, reply: Reply) -> None:
         if reply.trace:
             self._mark_for_policy(TRACE, self._stamp(), reply.trace)
             if isinstance(latency := reply.trace.get("latency_ms"), float) and isfinite(latency):
                 self._timings["inference_ms"].append(latency)
-        if self._clock.now_ns() - self._now_ns > 2 * self._clock.tick_ns:
-            self._pump()
-        return self._accept(reply)
 
     def _accept(self, reply: Reply) -> Action:
         if reply.error:

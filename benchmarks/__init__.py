@@ -1,0 +1,1 @@
+"""Each module times one row of docs/performance.md beside its peer."""

@@ -1,0 +1,14 @@
+"""python -m benchmarks [NAME...]"""
+
+import importlib
+import sys
+import tempfile
+from contextlib import chdir
+
+ROWS = ("record", "stamps", "lateness", "loop", "score", "full_rig", "simulation", "sweep")
+
+for name in sys.argv[1:] or ROWS:
+    module = importlib.import_module(f"benchmarks.{name}")
+    print(f"\n{module.__doc__.splitlines()[0]}", flush=True)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        module.main()

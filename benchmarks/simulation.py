@@ -1,0 +1,55 @@
+"""A simulated key trial, recorded and scored: CPU (target: within 3x of bare mj_step)
+
+The floor is the time inside mj_step for the very same steps of the very same trials.
+"""
+
+import time
+from unittest import mock
+
+import mujoco
+
+import xebench
+from benchmarks.common import best, compare
+
+TRIALS = 40
+
+
+def floor(run):
+    """Collect the controls of a run, then step through them with nothing else going on."""
+    trials, step = [], mujoco.mj_step
+
+    def noting(model, data):
+        if data.time == 0:
+            trials.append(
+                (model, mujoco.MjData(model), data.qpos.copy(), data.mocap_pos.copy(), [])
+            )
+        stretches = trials[-1][-1]
+        if stretches and (stretches[-1][0] == data.ctrl).all():
+            stretches[-1][1] += 1
+        else:
+            stretches.append([data.ctrl.copy(), 1])
+        step(model, data)
+
+    def replay():
+        for model, data, qpos, mocap_pos, stretches in trials:
+            mujoco.mj_resetData(model, data)
+            data.qpos, data.mocap_pos = qpos, mocap_pos
+            for data.ctrl, count in stretches:
+                step(model, data, count)
+
+    with mock.patch("mujoco.mj_step", noting):
+        run()
+    return replay
+
+
+def measure(rig):
+    def run():
+        xebench.run("keypress-ldr", rig=rig, seed=1, trials=TRIALS)
+
+    seconds = best({"bare mj_step": floor(run), f"xebench, {rig}": run}, time.process_time, 3)
+    compare({name: value / TRIALS * 1e3 for name, value in seconds.items()}, "ms")
+
+
+def main():
+    for rig in ("sim-slim", "sim-broad", "sim-soft"):
+        measure(rig)
