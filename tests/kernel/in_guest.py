@@ -155,7 +155,7 @@ def test_a_piano_closes_while_it_is_being_played():
     player = threading.Thread(target=flood)
     player.start()
     try:
-        for _ in range(15):
+        for _ in range(40):
             with connected(PIANO) as piano:
                 assert collect(piano, 3)[-1].data["kind"] == "control_change"
     finally:

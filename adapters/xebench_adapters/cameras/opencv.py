@@ -1,7 +1,7 @@
 """USB cameras through OpenCV. GelSight Mini and DIGIT are such cameras."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Annotated, Any, Literal, Protocol
 
@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from xebench.body import SECOND
 from xebench.errors import DeviceFault
 from xebench.models import Event
-from xebench.rig.devices import Bench, Device, DeviceInfo
+from xebench.rig.devices import Bench, Device
 from xebench.rig.plugged import Plugged, Setting
 from xebench.tasks.tray_images import colour_topic
 from xebench_adapters.cameras.v4l2 import READ_WRITE, Frame, Mode, V4l2Camera, list_cameras, opencv
-from xebench_adapters.emulators.plug import Unplugging
+from xebench_adapters.emulators.plug import Plug, Unplugging
 from xebench_adapters.emulators.webcam import EmulatedWebcam
 from xebench_adapters.emulators.world import World
 from xebench_adapters.finding import Found, Selector, no_access
-from xebench_adapters.stream import StreamingDevice
+from xebench_adapters.found_device import FoundDevice
 
 DEFAULT_FPS = 30.0
 JPEG_QUALITY = 90
@@ -53,7 +53,7 @@ class OpenCvDriver(Selector, frozen=True, kw_only=True):
         if not bench.emulate:
             return [Camera(name, V4l2Camera(self.wanted), mode)]
         emulator = EmulatedWebcam(name, bench.shared(World), self.emulator)
-        return [Camera(name, emulator, mode, emulator.plug.start_trial)]
+        return [Camera(name, emulator, mode, emulator.plug)]
 
     @classmethod
     def plugged_in(cls) -> Sequence[Plugged]:
@@ -77,38 +77,23 @@ class Capture(Protocol):
         """The next frame, if it comes within about 0.1 s. OSError if the camera is gone."""
 
 
-class Camera(StreamingDevice):
+class Camera(FoundDevice):
     """Reads without pause, so that no frame ages in the driver's queue."""
 
     stale_after_s = 1.5
 
-    def __init__(
-        self, name: str, capture: Capture, mode: Mode, on_zero: Callable[[], None] | None = None
-    ) -> None:
-        info = DeviceInfo(
-            role="camera",
-            manufacturer="",
-            model="camera",
-            origin="real" if isinstance(capture, V4l2Camera) else "emulated",
-            topics=(colour_topic(name),),
-            rate_hz=mode.fps or DEFAULT_FPS,
-        )
-        super().__init__(info)
+    def __init__(self, name: str, capture: Capture, mode: Mode, plug: Plug | None = None) -> None:
+        super().__init__("camera", (colour_topic(name),), plug, mode.fps or DEFAULT_FPS)
         self.capture = capture
-        self._mode, self._on_zero = mode, on_zero
-        self._stack = ExitStack()
+        self._mode = mode
         self._last = (0, b"")
 
     def open(self) -> None:
-        found, fps = self.capture.open(self._stack, self._mode)
+        found, fps = self.capture.open(self.stack, self._mode)
+        self.adopt(found)
         self._last = (0, b"")
-        self.info = msgspec.structs.replace(
-            self.info,
-            manufacturer=found.maker,
-            model=found.name,
-            serial=found.serial,
-            rate_hz=fps if fps > 0 else self.info.rate_hz,
-        )
+        if fps > 0:
+            self.info = msgspec.structs.replace(self.info, rate_hz=fps)
 
     def poll(self) -> None:
         if (frame := self.capture.frame()) is None:
@@ -139,11 +124,3 @@ class Camera(StreamingDevice):
             image = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1]
         jpeg = image.tobytes()
         return {"data": jpeg, "format": "jpeg"} if jpeg.startswith(_JPEG_START) else None
-
-    def zero(self) -> None:
-        super().zero()
-        if self._on_zero:
-            self._on_zero()
-
-    def release(self) -> None:
-        self._stack.close()

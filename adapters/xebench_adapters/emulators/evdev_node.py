@@ -14,7 +14,8 @@ from xebench_adapters.emulators.plug import Plug, Unplugging
 from xebench_adapters.finding import Found
 
 with extra("rig"):
-    from evdev import AbsInfo, ecodes
+    from evdev import AbsInfo
+    from evdev import ecodes as ecodes
     from evdev.eventio import EventIO
 
 _RECORD = struct.Struct("llHHi")

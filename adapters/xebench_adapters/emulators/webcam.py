@@ -69,4 +69,4 @@ class EmulatedWebcam:
         for place, touches in enumerate(touching, start=1):
             colour = (120, 220, 250) if touches else (40, 40, 40)
             self._cv2.circle(image, (place * width // 4, height // 2), width // 9, colour, -1)
-        return self._cv2.imencode(".jpg", image)[1].ravel() if self._mode.jpeg else image  # type: ignore[no-any-return]
+        return self._cv2.imencode(".jpg", image)[1].ravel() if self._mode.jpeg else image

@@ -1,5 +1,6 @@
 """MIDI inputs on the ALSA sequencer, through python-rtmidi."""
 
+import gc
 import os
 import re
 import time
@@ -19,7 +20,7 @@ Receiver = Callable[[list[int], float], None]
 
 _PORT = re.compile(r"(?P<client>.*?):(?P<port>.*?)\s* (?P<number>\d+):\d+", re.DOTALL)
 _FIRST_CARD_CLIENT, _CLIENTS_PER_CARD, _FIRST_USER_CLIENT = 16, 4, 128
-_CALLBACK_ENDS_S = 0.02
+_CALLBACK_ENDS_S = 0.1
 
 
 def sequencer_problem() -> str | None:
@@ -88,7 +89,14 @@ class AlsaInput:
 
     def present(self) -> bool:
         """A card that was plugged in again has the old name and a new node, and is not heard."""
-        return self._port in self._client.get_ports() and self._card_inode() == self._inode
+        # Ports are listed by place, so another's leaving can spoil one look.
+        return (self._listed() or self._listed()) and self._card_inode() == self._inode
+
+    def _listed(self) -> bool:
+        try:
+            return self._port in self._client.get_ports()
+        except ValueError:
+            return False
 
     def _card_inode(self) -> int | None:
         try:
@@ -97,8 +105,10 @@ class AlsaInput:
             return None
 
     def _silence(self) -> None:
-        # Closing waits for rtmidi's thread while holding the interpreter lock, which a callback
-        # on that thread needs. So none may be under way.
+        # A callback may be waiting for the interpreter lock. Cancelling would free the record that
+        # it is about to read, and closing would wait for it while holding that lock.
+        in_use = gc.get_referents(self._client)
         self._client.cancel_callback()
         time.sleep(_CALLBACK_ENDS_S)
         self._client.close_port()
+        del in_use

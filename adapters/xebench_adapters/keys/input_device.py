@@ -4,29 +4,29 @@ import errno
 import select
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-
-import msgspec
+from contextlib import suppress
 
 from xebench.body import SECOND
 from xebench.errors import DeviceFault
 from xebench.loading import extra
-from xebench.rig.devices import DeviceInfo
+from xebench.rig.devices import Role
+from xebench_adapters.emulators.plug import Plug
+from xebench_adapters.found_device import FoundDevice
 from xebench_adapters.keys.inputs import Node, Source
-from xebench_adapters.stream import StreamingDevice
 
 with extra("rig"):
-    from evdev import ecodes
+    from evdev import ecodes as ecodes
 
 
-class InputDevice(StreamingDevice):
+class InputDevice(FoundDevice):
     """Hands a subclass each event with the kernel's stamp, and tells it of any that were lost."""
 
-    def __init__(self, info: DeviceInfo, source: Source) -> None:
-        super().__init__(info)
+    def __init__(
+        self, role: Role, topics: tuple[str, ...], source: Source, plug: Plug | None = None
+    ) -> None:
+        super().__init__(role, topics, plug)
         self.source = source
         self.nodes: Sequence[Node] = ()
-        self._stack = ExitStack()
         self._opened_ns = 0
         self._gaps: dict[int, int] = {}
 
@@ -41,10 +41,8 @@ class InputDevice(StreamingDevice):
         return {code for node in self.nodes for code in node.active_keys()}
 
     def open(self) -> None:
-        found, self.nodes = self.source.open(self._stack)
-        self.info = msgspec.structs.replace(
-            self.info, manufacturer=found.maker, model=found.name, serial=found.serial
-        )
+        found, self.nodes = self.source.open(self.stack)
+        self.adopt(found)
         self._opened_ns, self._gaps = time.monotonic_ns(), {}
         self.resync(None)
 
@@ -72,7 +70,3 @@ class InputDevice(StreamingDevice):
                 self.counts["overflows"] += 1
                 self.resync(self._gaps.pop(node.fileno()))
                 return  # the rest of this batch is older than the state just read
-
-    def release(self) -> None:
-        self._stack.close()
-        self.nodes = ()

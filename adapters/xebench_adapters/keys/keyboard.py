@@ -1,17 +1,17 @@
 """The USB keyboard that the robot types on."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from xebench.errors import DeviceFault
 from xebench.models import Event
-from xebench.rig.devices import Bench, Device, DeviceInfo
+from xebench.rig.devices import Bench, Device
 from xebench.rig.plugged import Plugged
 from xebench.tasks.keypress import KEYBOARD, KEYS
 from xebench_adapters.emulators.keyboard import EmulatedKeyboard
-from xebench_adapters.emulators.plug import Unplugging
+from xebench_adapters.emulators.plug import Plug, Unplugging
 from xebench_adapters.emulators.world import World
 from xebench_adapters.finding import Found, Selector
 from xebench_adapters.keys.input_device import InputDevice, ecodes
@@ -35,7 +35,7 @@ class KeyboardDriver(Selector, frozen=True, kw_only=True):
         if not bench.emulate:
             return [Keyboard(_RobotsKeyboard(self))]
         emulator = EmulatedKeyboard(bench.shared(World), self.emulator)
-        return [Keyboard(emulator, emulator.plug.start_trial)]
+        return [Keyboard(emulator, emulator.plug)]
 
     @classmethod
     def plugged_in(cls) -> Sequence[Plugged]:
@@ -72,16 +72,8 @@ class _RobotsKeyboard(KernelInput):
 class Keyboard(InputDevice):
     """`key_down` is only ever a change from up to down. Mouse buttons are not keys."""
 
-    def __init__(self, source: Source, on_zero: Callable[[], None] | None = None) -> None:
-        info = DeviceInfo(
-            role="keyboard",
-            manufacturer="",
-            model="keyboard",
-            origin="real" if isinstance(source, KernelInput) else "emulated",
-            topics=(KEYBOARD,),
-        )
-        super().__init__(info, source)
-        self._on_zero = on_zero
+    def __init__(self, source: Source, plug: Plug | None = None) -> None:
+        super().__init__("keyboard", (KEYBOARD,), source, plug)
         self._down: frozenset[str] = frozenset()
         self._in_trial = False
 
@@ -115,5 +107,3 @@ class Keyboard(InputDevice):
     def zero(self) -> None:
         super().zero()
         self._in_trial = True
-        if self._on_zero:
-            self._on_zero()

@@ -1,7 +1,7 @@
 """The MIDI keyboard that the robot plays."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Annotated, Protocol
 
@@ -10,16 +10,16 @@ import msgspec
 from xebench.errors import DeviceFault
 from xebench.loading import extra
 from xebench.models import Event
-from xebench.rig.devices import Bench, Device, DeviceInfo
+from xebench.rig.devices import Bench, Device
 from xebench.rig.plugged import Plugged
 from xebench.tasks.piano import MIDI
 from xebench_adapters import finding
 from xebench_adapters.emulators.piano import EmulatedPiano
-from xebench_adapters.emulators.plug import Unplugging
+from xebench_adapters.emulators.plug import Plug, Unplugging
 from xebench_adapters.emulators.world import World
 from xebench_adapters.finding import Found, Selector
+from xebench_adapters.found_device import FoundDevice
 from xebench_adapters.keys import alsa
-from xebench_adapters.stream import StreamingDevice
 
 with extra("rig"):
     import mido
@@ -36,7 +36,7 @@ class MidiDriver(Selector, frozen=True, kw_only=True):
         if not bench.emulate:
             return [Piano(alsa.AlsaInput(self.wanted), self.channel)]
         emulator = EmulatedPiano(bench.shared(World), self.emulator, self.channel or 1)
-        return [Piano(emulator, self.channel, emulator.plug.start_trial)]
+        return [Piano(emulator, self.channel, emulator.plug)]
 
     @classmethod
     def plugged_in(cls) -> Sequence[Plugged]:
@@ -61,29 +61,18 @@ class Port(Protocol):
         """Whether it is still the device that was opened. Nothing else tells of an unplug."""
 
 
-class Piano(StreamingDevice):
+class Piano(FoundDevice):
     """MIDI has no absolute time, so each message is stamped as it arrives, and says so."""
 
-    def __init__(
-        self, port: Port, channel: int | None = None, on_zero: Callable[[], None] | None = None
-    ) -> None:
-        origin = "real" if isinstance(port, alsa.AlsaInput) else "emulated"
-        super().__init__(
-            DeviceInfo(
-                role="midi", manufacturer="", model="MIDI keyboard", origin=origin, topics=(MIDI,)
-            )
-        )
+    def __init__(self, port: Port, channel: int | None, plug: Plug | None = None) -> None:
+        super().__init__("midi", (MIDI,), plug)
         self.port = port
-        self._channel, self._on_zero = channel, on_zero
-        self._stack = ExitStack()
+        self._channel = channel
         self._down: frozenset[int] = frozenset()
 
     def open(self) -> None:
         self._down = frozenset()
-        found = self.port.open(self._stack, self._receive)
-        self.info = msgspec.structs.replace(
-            self.info, manufacturer=found.maker, model=found.name, serial=found.serial
-        )
+        self.adopt(self.port.open(self.stack, self._receive))
 
     def _receive(self, raw: list[int], delta_s: float) -> None:
         now_ns = time.monotonic_ns()
@@ -115,11 +104,3 @@ class Piano(StreamingDevice):
     def unready(self) -> str | None:
         notes = ", ".join(map(str, sorted(self._down)))
         return f"note {notes} is held down" if notes else None
-
-    def zero(self) -> None:
-        super().zero()
-        if self._on_zero:
-            self._on_zero()
-
-    def release(self) -> None:
-        self._stack.close()

@@ -8,8 +8,7 @@ import numpy as np
 from xebench.rig.devices import Bench, Device, Vector
 from xebench.rig.plugged import Plugged
 from xebench_adapters.keys.input_device import ecodes
-from xebench_adapters.keys.inputs import KernelInput, Source, has, list_inputs, plugged
-from xebench_adapters.operators.steering import help_for
+from xebench_adapters.keys.inputs import KernelInput, has, list_inputs, plugged
 from xebench_adapters.operators.stick import Stick, StickSettings
 
 _STICKS = (ecodes.ABS_X, ecodes.ABS_Y, ecodes.ABS_RX, ecodes.ABS_RY)
@@ -31,17 +30,14 @@ def _is_gamepad(folder: Path) -> bool:
 
 class Gamepad(Stick):
     close_button, open_button = ecodes.BTN_SOUTH, ecodes.BTN_EAST
-
-    def __init__(self, source: Source, settings: StickSettings, bench: Bench) -> None:
-        super().__init__("gamepad", source, settings, bench)
-        self.help = help_for(
-            bench,
-            keys="left, down and right on the D-pad or the left stick press with the index, "
-            "middle and ring finger; Start ends your turn",
-            arm="the left stick moves the palm; the right stick lifts and turns it; the D-pad "
-            "tilts it; the bottom button closes the hand, the right one opens it; "
-            "Start ends your turn",
-        )
+    keys_help = (
+        "left, down and right on the D-pad or the left stick press with the index, middle and "
+        "ring finger; Start ends your turn"
+    )
+    arm_help = (
+        "the left stick moves the palm; the right stick lifts and turns it; the D-pad tilts it; "
+        "the bottom button closes the hand, the right one opens it; Start ends your turn"
+    )
 
     def twist(self) -> Vector:
         right, back, clockwise, down = map(self.axis, _STICKS)

@@ -10,7 +10,6 @@ from xebench.rig.devices import Bench, Device, Vector
 from xebench.rig.plugged import Plugged
 from xebench_adapters.keys.input_device import ecodes
 from xebench_adapters.keys.inputs import KernelInput, Source, has, list_inputs, plugged
-from xebench_adapters.operators.steering import help_for
 from xebench_adapters.operators.stick import Stick, StickSettings, shaped
 
 FULL_PUSH = 350
@@ -39,16 +38,17 @@ def _is_spacemouse(folder: Path) -> bool:
 
 class SpaceMouse(Stick):
     close_button, open_button = ecodes.BTN_0, ecodes.BTN_1
+    keys_help = (
+        "slide the cap left, back and right to press with the index, middle and ring finger; "
+        "both buttons together end your turn"
+    )
+    arm_help = (
+        "the palm follows the cap; the left button closes the hand, the right one opens it; "
+        "both together end your turn"
+    )
 
     def __init__(self, source: Source, settings: StickSettings, bench: Bench) -> None:
-        super().__init__("SpaceMouse", source, settings, bench)
-        self.help = help_for(
-            bench,
-            keys="slide the cap left, back and right to press with the index, middle and ring "
-            "finger; both buttons together end your turn",
-            arm="the palm follows the cap; the left button closes the hand, the right one opens "
-            "it; both together end your turn",
-        )
+        super().__init__(source, settings, bench)
         self._pushes: dict[int, tuple[int, int]] = {}
 
     def take(self, kind: int, code: int, value: int, stamp_ns: int) -> None:

@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 
 from xebench.models import Action, Observation
-from xebench.rig.devices import Bench, DeviceInfo, Vector
+from xebench.rig.devices import Bench, Vector
 from xebench.tasks.task import FINGERS
 from xebench_adapters.finding import Selector
 from xebench_adapters.keys.input_device import InputDevice, ecodes
 from xebench_adapters.keys.inputs import Source
-from xebench_adapters.operators.steering import IDLE, Steering, grasping
+from xebench_adapters.operators.steering import IDLE, Steering, grasping, help_for
 
 DEAD_ZONE = 0.15
 FULL_FROM = 0.85
@@ -28,12 +28,14 @@ class StickSettings(Selector, frozen=True, kw_only=True):
 class Stick(InputDevice):
     """A push sets the palm's speed or, as on the arrow keys, how far a finger goes down."""
 
-    help: str
+    keys_help: str
+    arm_help: str
     close_button: int
     open_button: int
 
-    def __init__(self, model: str, source: Source, settings: StickSettings, bench: Bench) -> None:
-        super().__init__(DeviceInfo(role="operator", manufacturer="", model=model), source)
+    def __init__(self, source: Source, settings: StickSettings, bench: Bench) -> None:
+        super().__init__("operator", (), source)
+        self.help = help_for(bench, self.keys_help, self.arm_help)
         self.buttons: frozenset[int] = frozenset()
         self._speeds = np.repeat([settings.speed, settings.turn_speed], 3)
         self._steering = Steering(bench)
