@@ -34,19 +34,30 @@ class TestWujiGlove(DeviceContract):
     table = 'driver = "wuji-glove"'
 
 
-def test_the_example_device_is_found_by_entry_point_and_keeps_the_contract(root, tmp_path, cli):
+@pytest.fixture
+def installed(root, tmp_path):
+    """The example's folder, and an environment in which its entry point is installed."""
     example = root / "examples/own_device"
     project = tomllib.loads((example / "pyproject.toml").read_text())["project"]
     ((group, points),) = project["entry-points"].items()
-    (installed := tmp_path / "example-1.0.dist-info").mkdir()
-    (installed / "METADATA").write_text("Name: example\nVersion: 1.0\n")
+    (folder := tmp_path / "example-1.0.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: example\nVersion: 1.0\n")
     lines = [f"[{group}]", *(f"{name} = {target}" for name, target in points.items())]
-    (installed / "entry_points.txt").write_text("\n".join(lines))
+    (folder / "entry_points.txt").write_text("\n".join(lines))
     env = os.environ | {"PYTHONPATH": f"{tmp_path}:{example}", "PYTHONDONTWRITEBYTECODE": "1"}
+    return example, env
 
+
+@pytest.mark.slow
+def test_the_example_device_keeps_the_contract(installed):
+    example, env = installed
     command = [sys.executable, "-m", "pytest", "-qp", "no:cacheprovider", example]
     tested = subprocess.run(command, env=env, capture_output=True, text=True)
     assert tested.returncode == 0, tested.stdout
+
+
+def test_the_example_device_is_found_by_its_entry_point(installed, cli):
+    example, env = installed
     options = ("--task", "keypress-ldr", "--policy", "scripted", "--trials", 1, "--emulate")
     ran = cli("run", "--rig", example / "rig.toml", *options, env=env)
     assert ran.json["summary"]["success_rate"] == 1

@@ -9,8 +9,9 @@ from xebench.rig.assembly import Assembly
 from xebench.rig.file import find_rig
 from xebench_adapters.contract import fault_of
 
-RIGS = ["leap-keyboard", "leap-piano", "inspire-keyboard", "wuji-keyboard", "wuji-piano"]
 slow = pytest.mark.slow
+RIGS = ["leap-piano", "inspire-keyboard"]
+RIGS += [pytest.param(rig, marks=slow) for rig in ("leap-keyboard", "wuji-keyboard", "wuji-piano")]
 
 
 def task_of(rig):

@@ -18,7 +18,7 @@ from xebench_adapters.emulators.faults import Faults
 from xebench_adapters.ports import Port
 from xebench_adapters.stream import StreamingDevice
 
-IDLE_S = 0.02
+IDLE_S = 0.01
 """The longest that an emulator's thread waits before it looks at its cable again."""
 
 
