@@ -132,10 +132,12 @@ def full_rig(seconds: float, lists: bool = False) -> Iterator[list[Event]]:
 
 
 def write_published(path: str, events: Iterable[Event]) -> None:
-    """The published way: each event as JSON, through the stock writer with its defaults."""
+    """The published way: plain values, `dataclasses.asdict`, `json.dumps` and the stock writer."""
 
     def plain(value):
-        return base64.b64encode(value).decode() if isinstance(value, bytes) else value.tolist()
+        if isinstance(value, bytes):
+            return base64.b64encode(value).decode()
+        return value.tolist() if isinstance(value, np.ndarray) else value
 
     with Path(path).open("wb") as file:
         writer, channels = Writer(file), {}
@@ -144,6 +146,8 @@ def write_published(path: str, events: Iterable[Event]) -> None:
         for event in events:
             if event.topic not in channels:
                 channels[event.topic] = writer.register_channel(event.topic, "json", schema)
-            data = json.dumps(event.to_dict(), default=plain).encode()
+            values = {key: plain(value) for key, value in event.data.items()}
+            record = dataclasses.asdict(Event(event.topic, event.timestamp_ns, values))
+            data = json.dumps(record, separators=(",", ":")).encode()
             writer.add_message(channels[event.topic], event.timestamp_ns, data, event.timestamp_ns)
         writer.finish()

@@ -28,7 +28,9 @@ class Terminal(Supervisor):
 
     def __init__(self, listen: bool = True) -> None:
         self.present = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        self._listen = listen and self.present and os.tcgetpgrp(0) == os.getpgrp()
+        self._listen = listen and self.present
+        with suppress(OSError):  # only a controlling terminal has a background
+            self._listen = self._listen and os.tcgetpgrp(0) == os.getpgrp()
         self._keys: deque[tuple[int, str]] = deque(maxlen=1000)
         self._stop = threading.Event()
         self._reader: threading.Thread | None = None

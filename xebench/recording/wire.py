@@ -7,10 +7,12 @@ The generated classes turn every number into a Python float on the way in. A pac
 import struct
 from collections.abc import Callable
 from functools import lru_cache
-from operator import countOf
 from typing import Any
 
+import msgspec
 from google.protobuf.descriptor import FieldDescriptor
+
+from xebench.files import plain
 
 Encoder = Callable[[Any], bytes | None]
 """Gives a field's bytes, or None for a value that the field would not give back unchanged."""
@@ -31,28 +33,36 @@ def prefix(field: int, length: int) -> bytes:
     return varint(field << 3 | 2) + varint(length)
 
 
+_msgpack = msgspec.msgpack.Encoder(enc_hook=plain).encode
+
+
 def _doubles(field: int) -> Encoder:
-    packers: dict[int, tuple[bytes, Callable[..., bytes]]] = {}
+    layouts: dict[int, tuple[bytes, Callable[..., bytes], slice, bytes]] = {}
+    float64 = None
 
     def encode(value: Any) -> bytes | None:
-        if type(value) is list or type(value) is tuple:
-            if countOf(map(type, value), float) != (count := len(value)):
+        nonlocal float64
+        if type(value) is not list and type(value) is not tuple:
+            if getattr(value, "ndim", 0) != 1:
                 return None
-            is_array = False
-        elif getattr(value, "ndim", 0) == 1 and value.dtype.kind == "f":
-            count, is_array = len(value), True
-        else:
+            if value.dtype is float64 and (layout := layouts.get(len(value))):
+                return layout[0] + value.tobytes()  # type: ignore[no-any-return]
+            if value.dtype == "<f8":
+                float64 = value.dtype  # kept this way, so that numpy need not be imported
+            value = value.tolist()
+        if not value:
             return None
-        if count not in packers:
-            if not count:
-                return None
-            packers[count] = prefix(field, 8 * count), struct.Struct(f"<{count}d").pack
-        head, pack = packers[count]
-        if not is_array:
-            return head + pack(*value)
-        raw: bytes = value.tobytes()
-        native = len(raw) == 8 * count and value.dtype.isnative
-        return head + (raw if native else pack(*value))
+        head, pack, tags, float_tags = layouts.get(len(value)) or add_layout(len(value))
+        try:
+            # The quickest test that every item is a float: msgpack gives each a tag and 8 bytes.
+            return head + pack(*value) if _msgpack(value)[tags] == float_tags else None
+        except (OverflowError, struct.error):
+            return None
+
+    def add_layout(count: int) -> tuple[bytes, Callable[..., bytes], slice, bytes]:
+        tags = slice(len(floats := _msgpack([0.0] * count)) - 9 * count, None, 9)
+        pack = struct.Struct(f"<{count}d").pack
+        return layouts.setdefault(count, (prefix(field, 8 * count), pack, tags, floats[tags]))
 
     return encode
 

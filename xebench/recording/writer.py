@@ -32,8 +32,13 @@ _BULKY_MARKERS = ("/dexbench/actions", "/dexbench/policy_trace")
 _message_head = struct.Struct("<BQHIQQ").pack
 _MESSAGE_HEAD_BYTES = 31
 
-_Numbered = tuple[int, int, Message]
-"""A channel id, a place in the order of arrival, and the message."""
+_Stream = tuple[int, list[int], list[Message]]
+"""A channel's id, its messages' places in the order of arrival, and those messages."""
+
+
+def _is_sparse(message: Message) -> bool:
+    topic = message.topic
+    return topic.startswith(_SPARSE) and topic not in _BULKY_MARKERS and not message.is_image
 
 
 def _serialise(*items: records.McapRecord) -> bytes:
@@ -51,7 +56,7 @@ class Writer:
         self._offset = 0
         self._schemas: dict[codecs.Schema, records.Schema] = {}
         self._channels: list[records.Channel] = []
-        self._routes: dict[tuple[str, str], tuple[int, str]] = {}
+        self._ids: dict[tuple[str, str], int] = {}
         self._chunks: list[bytes] = []
         self._counts: Counter[int] = Counter()
         self._span = (2**63, 0)
@@ -63,26 +68,29 @@ class Writer:
         self._metadata = records.MetadataIndex(self._offset, len(record), RUN_RECORD)
         self._put(record)
 
-    def write(self, messages: Iterable[Message]) -> None:
+    def write(self, messages: Sequence[Message]) -> None:
         """Write a batch as whole chunks."""
-        groups: defaultdict[str, list[_Numbered]] = defaultdict(list)
-        routes, arrived = self._routes, self._arrived
-        for message in messages:
-            channel, group = routes.get((message.topic, message.codec)) or self._add(message)
-            arrived += 1
-            groups[group].append((channel, arrived, message))
-        self._arrived = arrived
-        # The sparse group, named "", goes last. A cut file then never shows a deciding event
-        # without the streams that it is judged against.
-        for group in sorted(groups, reverse=True):
-            rest = iter(groups[group])
-            while self._chunk(rest):
-                pass
+        places: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for place, message in enumerate(messages):
+            places[message.topic, message.codec].append(place)
+        sparse: list[_Stream] = []
+        for key, own in places.items():
+            channel = self._ids.get(key) or self._add(*key)
+            numbers = [self._arrived + 1 + place for place in own]
+            stream = (channel, numbers, [messages[place] for place in own])
+            if _is_sparse(messages[own[0]]):
+                sparse.append(stream)
+            else:
+                self._chunks_of([stream], compress=key[1] != codecs.COMPRESSED_IMAGE.name)
+        # These go last, so that a cut file never shows a deciding event without the streams that
+        # it is judged against.
+        self._chunks_of(sparse, compress=True)
+        self._arrived += len(messages)
 
-    def _add(self, message: Message) -> tuple[int, str]:
+    def _add(self, topic: str, codec_name: str) -> int:
         if len(self._channels) >= MAX_CHANNELS:
             raise ValueError(f"a trial has at most {MAX_CHANNELS} topics")
-        codec, topic = codecs.BY_NAME[message.codec], message.topic
+        codec = codecs.BY_NAME[codec_name]
         if (schema := codec.schema()) not in self._schemas:
             self._schemas[schema] = records.Schema(
                 len(self._schemas) + 1, schema.data, schema.encoding, schema.name
@@ -97,28 +105,30 @@ class Writer:
         )
         self._channels.append(channel)
         self._put(_serialise(channel))
-        sparse = topic.startswith(_SPARSE) and topic not in _BULKY_MARKERS and not codec.is_image
-        self._routes[topic, message.codec] = route = (channel.id, "" if sparse else topic)
-        return route
+        self._ids[topic, codec_name] = channel.id
+        return channel.id
 
-    def _chunk(self, numbered: Iterable[_Numbered]) -> bool:
-        """Write one chunk from the front of an iterator; True if it was filled."""
+    def _chunks_of(self, streams: Iterable[_Stream], compress: bool) -> None:
         parts: list[bytes] = []
-        entries: defaultdict[int, list[int]] = defaultdict(list)
+        entries: dict[int, list[int]] = {}
         size = 0
-        for channel, place, message in numbered:
-            stamp, payload = message.timestamp_ns, message.payload
-            length = len(payload)
-            parts += (_message_head(5, length + 22, channel, place, stamp, stamp), payload)
-            entries[channel] += (stamp, size)
-            size += length + _MESSAGE_HEAD_BYTES
-            if size >= _CHUNK_BYTES:
-                break
+        for channel, numbers, messages in streams:
+            pairs = entries[channel] = []
+            for number, message in zip(numbers, messages, strict=True):
+                if size >= _CHUNK_BYTES:
+                    self._put_chunk(b"".join(parts), entries, compress)
+                    parts, pairs, size = [], [], 0
+                    entries = {channel: pairs}
+                stamp, payload = message.timestamp_ns, message.payload
+                length = len(payload)
+                parts += (_message_head(5, length + 22, channel, number, stamp, stamp), payload)
+                pairs += (stamp, size)
+                size += length + _MESSAGE_HEAD_BYTES
         if parts:
-            self._put_chunk(b"".join(parts), entries, message.codec != codecs.COMPRESSED_IMAGE.name)
-        return size >= _CHUNK_BYTES
+            self._put_chunk(b"".join(parts), entries, compress)
 
     def _put_chunk(self, body: bytes, entries: dict[int, list[int]], compress: bool) -> None:
+        entries = {channel: pairs for channel, pairs in entries.items() if pairs}
         first = min(min(pairs[::2]) for pairs in entries.values())
         last = max(max(pairs[::2]) for pairs in entries.values())
         self._span = min(self._span[0], first), max(self._span[1], last)
