@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos protos/xebench/recording/events.proto
 
-.PHONY: demo test test-kernel test-isaac lint generate
+.PHONY: demo test test-kernel test-package test-slow test-isaac lint generate bench
 
 demo: .venv/base
 	$(BIN)/xebench demo
@@ -13,6 +13,12 @@ test: .venv/dev
 test-kernel: .venv/dev
 	$(BIN)/pytest -q -m slow tests/kernel
 
+test-package: .venv/dev
+	$(BIN)/pytest -q -m slow tests/package
+
+test-slow: .venv/dev
+	$(BIN)/pytest -q -m slow --ignore tests/kernel --ignore tests/package --ignore tests/isaac
+
 test-isaac:
 	bash tests/isaac/run.sh
 
@@ -21,9 +27,19 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	rm -rf build/generated && mkdir -p build/generated
+	$(PROTOC) --python_out=build/generated --pyi_out=build/generated
+	$(BIN)/python -m xebench.schemas build/generated/schemas
+	cd build/generated && for file in xebench/*/* schemas/*; do diff $$file ../../$$file || exit 1; done
 
 generate: .venv/dev
 	$(PROTOC) --python_out=. --pyi_out=.
+	$(BIN)/python -m xebench.schemas schemas
+
+# small-mcap is GPL. It is installed only here, as a peer to time.
+bench: .venv/dev
+	$(BIN)/pip install -q small-mcap
+	$(BIN)/python -m benchmarks $(ROWS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -34,4 +50,4 @@ $(BIN)/python:
 
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[dev]'
-	touch $@
+	touch $@ .venv/base
