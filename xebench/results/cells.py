@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from xebench.results.record import TrialResult
-from xebench.results.runs import Conditions, LeftOut, Run, seconds
+from xebench.results.runs import Conditions, LeftOut, Run, policy_name, seconds
 from xebench.results.stats import Count
 
 
@@ -32,6 +32,10 @@ class Cell:
     @cached_property
     def count(self) -> Count:
         return Count(sum(trial.success for trial in self.valid), len(self.valid))
+
+    @property
+    def policy(self) -> str:
+        return policy_name(self.key.policy, self.key.model, self.key.checkpoint)
 
     @property
     def teleop(self) -> bool:

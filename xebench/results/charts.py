@@ -23,7 +23,7 @@ class Axis:
         top = max(max(values, default=0.0), 0.0) or 1.0
         power = 10.0 ** math.floor(math.log10(max(top, 1e-9) / 5))
         step = next(n * power for n in (1, 2, 5, 10, 20) if n * power * 5 >= top)
-        return cls(step * math.ceil(top / step), step, unit)
+        return cls(step / 2 * math.ceil(2 * top / step), step, unit)
 
     def at(self, value: float) -> float:
         return round(max(0.0, min(100.0, 100 * value / self.high)), 1)

@@ -31,7 +31,7 @@ class Throughput(msgspec.Struct, kw_only=True):
     teleop_trials: int
 
 
-class Body(msgspec.Struct, kw_only=True):
+class Tally(msgspec.Struct, kw_only=True):
     body: str
     successes: int
     valid_trials: int
@@ -39,6 +39,9 @@ class Body(msgspec.Struct, kw_only=True):
     success_pct: float | None
     wilson_interval_pct: Interval | None
     success_all_attempts_pct: float
+
+
+class Body(Tally, kw_only=True):
     eligible: bool
     trials_needed: int
     """Valid trials still to go before it is eligible."""
@@ -223,9 +226,9 @@ def _summary(column: list[Cell], humans: dict[str, list[float]]) -> Summary:
     )
 
 
-def _body(cell: Cell, humans: dict[str, list[float]]) -> Body:
+def tally(cell: Cell) -> Tally:
     count = cell.count
-    return Body(
+    return Tally(
         body=cell.key.body,
         successes=count.successes,
         valid_trials=count.trials,
@@ -233,8 +236,14 @@ def _body(cell: Cell, humans: dict[str, list[float]]) -> Body:
         success_pct=_percent(count) if count.trials else None,
         wilson_interval_pct=percents(stats.wilson(count)) if count.trials else None,
         success_all_attempts_pct=100 * count.successes / len(cell.trials),
+    )
+
+
+def _body(cell: Cell, humans: dict[str, list[float]]) -> Body:
+    return Body(
+        **msgspec.structs.asdict(tally(cell)),
         eligible=_eligible(cell),
-        trials_needed=max(0, ELIGIBLE_TRIALS - count.trials),
+        trials_needed=max(0, ELIGIBLE_TRIALS - cell.count.trials),
         throughput=throughput(cell, humans.get(cell.key.body)),
         checkpoint=cell.key.checkpoint,
         adapters=sorted({run.results.adapter for run in cell.runs}),

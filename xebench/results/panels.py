@@ -9,8 +9,9 @@ from xebench.results import stats, wording
 from xebench.results.cells import Cell
 from xebench.results.charts import PERCENT, VELOCITY, Axis, Plot, Range, Ranges, Series, staircase
 from xebench.results.cohort import Summary, percents
+from xebench.results.latency import latency_by_finger
 from xebench.results.record import TrialResult
-from xebench.results.runs import Run, number, policy_name, seconds
+from xebench.results.runs import Run, number, seconds
 from xebench.results.session import Sync, parse_session
 from xebench.tasks import piano
 from xebench.tasks.task import FINGERS
@@ -18,12 +19,8 @@ from xebench.tasks.task import FINGERS
 COLOURS = 6
 
 
-def policy_of(cell: Cell) -> str:
-    return policy_name(cell.key.policy, cell.key.model, cell.key.checkpoint)
-
-
 def cell_name(cell: Cell) -> str:
-    return f"{cell.key.body} · {policy_of(cell)}"
+    return f"{cell.key.body} · {cell.policy}"
 
 
 def success(summaries: Sequence[Summary]) -> Ranges:
@@ -67,10 +64,10 @@ def curves(cells: Sequence[Cell]) -> list[Plot]:
     if not (every := [time for _, times in timed for time in times]):
         return []
     x = Axis.covering([1.05 * max(every)], " s")
-    policies = sorted({policy_of(cell) for cell in cells})
+    policies = sorted({cell.policy for cell in cells})
     plots: dict[str, Plot] = {}
     for cell, times in timed:
-        name = policy_of(cell)
+        name = cell.policy
         style = "teleop" if cell.teleop else f"c{policies.index(name) % COLOURS}"
         line = Series(name, style, staircase(times, len(cell.valid), x.high))
         plots.setdefault(cell.key.body, Plot(cell.key.body, x, PERCENT)).lines.append(line)
@@ -102,7 +99,23 @@ def latencies(cells: Sequence[Cell]) -> Ranges:
         latency_s = number(by_finger.get(finger)) if isinstance(by_finger, dict) else None
         return [] if latency_s is None else [1000 * latency_s]
 
-    groups = _by_finger(cells, of, " ms")
+    return _in_ms(_by_finger(cells, of, " ms"))
+
+
+def corrected_latencies(cells: Sequence[Cell]) -> Ranges:
+    groups: defaultdict[str, list[Range]] = defaultdict(list)
+    for cell in cells:
+        timed = [(t.metrics, t.corrected_latency) for t in cell.valid if t.corrected_latency]
+        for finger, latency in latency_by_finger(timed).items():
+            if latency.corrected_s is not None and latency.uncertainty_s is not None:
+                mean, bound = 1000 * latency.corrected_s, 1000 * latency.uncertainty_s
+                text = f"{mean:.1f} ± {bound:.1f} ms, n {latency.count}"
+                row = Range(finger, mean, mean - bound, mean + bound, text, finger)
+                groups[cell_name(cell)].append(row)
+    return _in_ms(dict(groups))
+
+
+def _in_ms(groups: dict[str, list[Range]]) -> Ranges:
     return Ranges(Axis.covering((r.high for rows in groups.values() for r in rows), " ms"), groups)
 
 

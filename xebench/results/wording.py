@@ -1,6 +1,6 @@
 """Figures as text, the same on the terminal and in the report."""
 
-from xebench.results.cohort import Body, Spread, Throughput
+from xebench.results.cohort import Spread, Tally, Throughput
 from xebench.results.stats import ALPHA, Interval
 
 
@@ -16,7 +16,7 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def tally(body: Body) -> str:
+def tally(body: Tally) -> str:
     text = f"{body.successes}/{body.valid_trials}"
     if body.invalid_trials:
         attempts = body.valid_trials + body.invalid_trials

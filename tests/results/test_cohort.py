@@ -1,0 +1,282 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import xebench
+from results_support import edit, stored, trials
+from xebench import InputError
+from xebench.results.cohort import build_cohort, cohort_of
+from xebench.results.compare import compare
+from xebench.results.manifest import read_manifest
+
+SIM = {"format": 1, "origin": "sim", "mock": True}
+
+
+def cohort():
+    return cohort_of([Path("runs")])
+
+
+def three_bodies(prefix="", **fields):
+    for body, successes, total in (("a", 20, 40), ("b", 30, 40), ("c", 200, 200)):
+        stored(prefix + body, body, trials(successes, total), **fields)
+
+
+def kinds(found):
+    return [(Path(item.path).name, item.kind) for item in found.left_out]
+
+
+def test_sigma_is_the_population_deviation_of_unpooled_rates(cli):
+    three_bodies()
+    (summary,) = cli("cohort", "runs").json["summaries"]
+    assert summary["sigma_pp"] == pytest.approx((1250 / 3) ** 0.5)
+    assert (summary["mean_success_pct"], summary["coverage"]) == (75, 3)
+    assert summary["body_ids"] == ["a", "b", "c"]
+    assert summary["bodies"][0]["wilson_interval_pct"] == pytest.approx([35.2, 64.8], abs=0.01)
+    assert summary["alike_p_value"] < 0.001
+    assert not summary["provisional"]
+    assert summary["labels"] == ["Verdicts written by the published tool are used as they stand."]
+
+
+def test_a_cell_pools_complete_rounds_only():
+    stored("one", "a", trials(20, 20))
+    stored("two", "a", trials(0, 20) + trials(7, 7))
+    stored("short", "a", trials(19, 19))
+    found = cohort()
+    (body,) = found.summaries[0].bodies
+    assert (body.successes, body.valid_trials, body.eligible) == (20, 40, True)
+    assert [(i.kind, i.trials) for i in found.left_out] == [("partial_round", n) for n in (19, 7)]
+
+
+def test_below_the_floor_the_figures_are_provisional():
+    stored("a", "a", trials(20, 40))
+    stored("b", "b", trials(38, 40, invalid=2))
+    (summary,) = cohort().summaries
+    assert (summary.sigma_pp, summary.mean_success_pct, summary.coverage) == (None, 50, 1)
+    assert (summary.provisional, summary.trials_needed) == (True, 42)
+    assert summary.with_ineligible.sigma_pp == 25
+    assert (summary.bodies[1].success_pct, summary.bodies[1].success_all_attempts_pct) == (100, 95)
+
+
+def test_a_body_whose_hardware_always_failed_has_no_rate():
+    three_bodies()
+    stored("dead", "d", trials(0, 40, invalid=40))
+    (summary,) = cohort().summaries
+    assert summary.coverage == 3
+    assert (summary.bodies[3].success_pct, summary.bodies[3].eligible) == (None, False)
+
+
+def test_a_crashing_policy_stays_in_the_denominator():
+    crashes = [trial | {"reason": "policy_error"} for trial in trials(0, 16)]
+    stored("a", "a", trials(4, 4) + crashes)
+    assert cohort().summaries[0].bodies[0].success_pct == 20
+
+
+def test_a_copied_run_counts_once_and_the_longest_copy_is_kept():
+    shutil.copytree(stored("b", "a", trials(10, 40)), "runs/c")
+    stored("b", "a", trials(10, 20), under="runs/a")
+    found = cohort_of([Path("runs"), Path("runs/b"), Path("runs/b/results.json")])
+    assert found.summaries[0].bodies[0].valid_trials == 40
+    assert kinds(found) == [("c", "copy"), ("b", "copy")]
+
+
+def test_a_copy_is_known_by_its_recordings_even_if_renamed(real_run):
+    edit(shutil.copytree(real_run, "runs/z"), lambda run: run.update(run_id="z", embodiment="new"))
+    assert kinds(cohort()) == [("z", "copy")]
+
+
+def test_unrelated_runs_may_share_an_id():
+    stored("first", "a", trials(10, 20), under="runs/monday")
+    stored("first", "b", trials(10, 20), under="runs/other-hand")
+    stored("first", "a", trials(10, 20), under="runs/tuesday", created_utc="2026-01-02T00:00:00Z")
+    assert [body.valid_trials for body in cohort().summaries[0].bodies] == [40, 20]
+
+
+def test_a_simulated_trial_counts_once_for_each_seed():
+    for name, body, first in (("one", "a", 0), ("two", "a", 10), ("three", "b", 0)):
+        seeded = [trial | {"seed": first + n} for n, trial in enumerate(trials(20, 20))]
+        stored(name, body, seeded, **SIM)
+    found = cohort()
+    assert [body.valid_trials for body in found.summaries[0].bodies] == [30, 20]
+    assert kinds(found) == [("two", "same_seed")]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"task": "piano-seq"},
+        {"protocol_version": "0.2.0"},
+        {"scene_set": "dim light"},
+        {"origin": "emulated"},
+        {"origin": "real", "mock": False},
+        {"paused": True},
+        {"limit_s": 20},
+        {"verdict_source": "another benchmark"},
+        {"policy": "other"},
+        {"policy_config": {"model": "large"}},
+        {"checkpoint": "step-2000"},
+    ],
+    ids=str,
+)
+def test_what_must_not_be_mixed_is_not(other):
+    stored("one", "a", trials(20, 20), **SIM)
+    stored("two", "a", trials(0, 20), **SIM | other)
+    assert sorted(s.bodies[0].success_pct for s in cohort().summaries) == [0, 100]
+
+
+def test_published_runs_pool_with_ours():
+    stored("theirs", "a", trials(20, 20))
+    ours = {"format": 1, "origin": "real", "protocol_version": "0.1.0", "limit_s": 10}
+    stored("ours", "unused", trials(0, 20), embodiment="a", **ours)
+    (summary,) = cohort().summaries
+    assert (summary.mean_success_pct, summary.bodies[0].published_verdicts) == (50, True)
+
+
+def test_a_mock_run_is_left_out_beside_measured_ones():
+    three_bodies()
+    stored("trial-run", "a", trials(20, 20), mock=True)
+    found = cohort()
+    assert (len(found.summaries), kinds(found)) == (1, [("trial-run", "unusable")])
+
+
+def test_for_pick_and_place_the_body_is_the_arm_and_the_hand():
+    for name, arm in (("one", "x"), ("two", "y"), ("three", "")):
+        session = {"hardware": {"hand_model_serial": "h", "arm_model_serial": arm}}
+        stored(name, "", trials(30, 60), task="pick-place-ab", session_metadata=session)
+    found = cohort()
+    assert found.summaries[0].body_ids == ["h + x", "h + y"]
+    assert kinds(found) == [("three", "unusable")]
+
+
+def test_a_checkpoint_for_each_body_is_an_adapted_comparison():
+    for body in "abc":
+        stored(body, body, trials(20, 40), checkpoint=f"tuned-on-{body}")
+    (summary,) = cohort().summaries
+    assert (summary.adapted, summary.coverage) == (True, 3)
+    assert any("Adapted" in label for label in summary.labels)
+
+
+def test_policies_are_compared_over_their_common_eligible_bodies():
+    three_bodies()
+    for body, total in (("a", 40), ("b", 40), ("c", 20), ("d", 40)):
+        stored(f"llm-{body}", body, trials(4, total), policy="llm")
+    stored("barely", "a", trials(4, 20), policy="replay")
+    (comparison,) = cohort().comparisons
+    assert (comparison.common_bodies, comparison.provisional) == (["a", "b"], True)
+    figures = [(p.policy, p.sigma_pp, p.mean_success_pct) for p in comparison.policies]
+    assert figures == [("llm", 0, 10), ("scripted", 12.5, 62.5)]
+
+
+def test_throughput_charges_a_failure_the_full_limit():
+    stored("human", "a", trials(20, 20, seconds=3), policy="teleop")
+    stored("fast-but-flaky", "a", trials(20, 60, invalid=20, seconds=2))
+    stored("no-human", "b", trials(20, 20))
+    scripted, teleop = cohort().summaries
+    pace = scripted.bodies[0].throughput
+    assert (pace.ratio, pace.policy_time_s) == (0.5, 6)
+    assert pace.interval == pytest.approx((3 / 7.24, 3 / 4.76), abs=0.03)
+    assert scripted.bodies[1].throughput is teleop.bodies[0].throughput is None
+
+
+def test_a_custom_task_need_not_be_installed():
+    stored("a", "a", trials(6, 45), task="stack-cups", protocol_trials=7)
+    assert cohort().summaries[0].bodies[0].valid_trials == 42
+
+
+def test_damaged_runs_among_many_are_named(cli):
+    three_bodies()
+    (stored("cut", "a", []) / "results.json").write_text('{"run_id": "cut", "tri')
+    stored("mistyped", "a", [{"success": "yes"}])
+    stored("trimmed", "a", trials(20, 20), trial_count=21)
+    stored("future", "a", trials(20, 20), format=99)
+    (stored("killed", "a", []) / "results.json").rename("runs/killed/trial-001.mcap")
+    Path("runs/loop").symlink_to(".")
+    done = cli("cohort", "runs")
+    names = ["cut", "future", "killed", "mistyped", "trimmed"]
+    assert [Path(item["path"]).name for item in done.json["left_out"]] == names
+    assert all(name in done.err for name in names)
+    assert (done.status, done.json["summaries"][0]["coverage"]) == (0, 3)
+    assert cli("cohort", "runs/cut").refused("runs/cut", "JSON")
+    assert cli("cohort", "runs", "nowhere").refused("nowhere")
+
+
+def manifest(**document):
+    Path("m.json").write_text(json.dumps(document))
+    return build_cohort(read_manifest(Path("m.json")))
+
+
+def test_a_written_manifest_gives_the_same_cohort_from_anywhere(cli):
+    three_bodies()
+    shutil.copytree("runs/a", "runs/z")
+    Path("paper").mkdir()
+    first = cli("cohort", "runs", "--write-manifest", "paper/m.json").json
+    stored("later", "a", trials(0, 40))
+    again = cli("cohort", "--manifest", "m.json", cwd="paper").json
+    assert again["summaries"][0]["sigma_pp"] == first["summaries"][0]["sigma_pp"]
+    assert [item["reason"] for item in again["left_out"]] == ["a copy of runs/a"]
+    assert cli("cohort", "runs", "--write-manifest", "paper/m.json").refused("exists")
+
+
+def test_a_manifest_names_bodies_and_checkpoints_and_excludes_with_reasons():
+    three_bodies()
+    stored("d", "d", trials(0, 40))
+    runs = [{"path": f"runs/{name}", "checkpoint": "v1"} for name in "abcd"]
+    runs[1]["body"] = "a"
+    exclusions = [{"path": "runs/c", "reason": "loose stand"}, {"body": "d", "reason": "prototype"}]
+    found = manifest(runs=runs, exclusions=exclusions)
+    (summary,) = found.summaries
+    assert (summary.body_ids, summary.mean_success_pct, summary.checkpoint) == (["a"], 62.5, "v1")
+    assert [item.reason for item in found.left_out] == ["loose stand", "prototype"]
+
+
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [
+        ({"runs": [{"path": "runs", "checkpoint": "v2"}]}, "recorded 'v1'"),
+        ({"runs": [{"path": "runs/gone"}]}, "no run"),
+        ({"runs": [{"path": "runs"}, {"path": "runs/a"}]}, "twice"),
+        ({"runs": [{"path": "runs", "boddy": "a"}]}, "boddy"),
+        ({"exclusions": [{"path": "runs/a", "reason": " "}]}, "reason"),
+        ({"exclusions": [{"path": "runs/typo", "reason": "x"}]}, "runs/typo"),
+        ({"exclusions": [{"body": "typo", "reason": "x"}]}, "typo"),
+        ({"exclusions": [{"reason": "x"}]}, "either"),
+        ({"format": 2, "new": 1}, "upgrade"),
+    ],
+)
+def test_a_wrong_manifest_is_refused(document, words):
+    three_bodies(checkpoint="v1")
+    with pytest.raises(InputError, match=words):
+        manifest(**{"runs": [{"path": "runs"}]} | document)
+
+
+def test_compare_gives_the_difference_and_says_when_it_cannot_tell(cli):
+    a, b = stored("a", "h", trials(16, 20)), stored("b", "h", trials(12, 20), policy="llm")
+    close = cli("compare", a, b).json
+    assert close["difference_pp"] == pytest.approx(20)
+    assert close["interval_pp"][0] < 0 < close["interval_pp"][1]
+    assert close["p_value"] == pytest.approx(0.3008, abs=1e-4)
+    assert "cannot tell" in close["conclusion"]
+    clear = compare(stored("c", "h", trials(2, 20)), a)
+    assert (clear.conclusive, clear.conclusion) == (True, "B succeeds more often than A.")
+
+
+def test_compare_refuses_what_cannot_be_compared():
+    a = stored("a", "h", trials(16, 20))
+    for other, words in (
+        (stored("piano", "h", trials(1, 20), task="piano-seq"), "task"),
+        (stored("sim", "h", trials(1, 20), **SIM), "origin"),
+        (stored("dead", "h", trials(0, 20, invalid=20)), "no valid trial"),
+        (Path(shutil.copytree(a, "copy")), "both sides"),
+        (Path("runs"), "several"),
+    ):
+        with pytest.raises(InputError, match=words):
+            compare(a, other)
+
+
+def test_a_run_made_again_with_its_seed_adds_nothing():
+    for _ in range(2):
+        xebench.run("keypress-ldr", seed=3)
+    found = cohort()
+    assert found.summaries[0].bodies[0].valid_trials == 20
+    assert [item.kind for item in found.left_out] == ["same_seed"]

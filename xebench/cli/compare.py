@@ -1,0 +1,41 @@
+"""xebench compare"""
+
+from pathlib import Path
+
+import click
+
+from xebench.cli.cohort import show_left_out
+from xebench.cli.output import Output, with_output
+from xebench.results import wording
+from xebench.results.compare import compare
+
+
+@click.command()
+@click.argument("a", type=Path)
+@click.argument("b", type=Path)
+@with_output
+def command(out: Output, a: Path, b: Path) -> None:
+    found = compare(a, b)
+    out.document(found)
+    conditions = found.conditions
+    out.say(f"{conditions.task}: {conditions}", None if conditions.origin == "real" else "yellow")
+    rows = [
+        (
+            name,
+            side.body,
+            side.policy,
+            wording.tally(side),
+            wording.figure(side.success_pct, "%"),
+            wording.span(side.wilson_interval_pct),
+        )
+        for name, side in (("A", found.a), ("B", found.b))
+    ]
+    out.table(["", "Body", "Policy", "Succeeded", "Success", "95% interval"], rows)
+    out.say(
+        f"A less B: {found.difference_pp:+.1f} points (95%: {wording.span(found.interval_pp)}), "
+        f"exact {wording.p_value(found.p_value)}"
+    )
+    out.say(found.conclusion, "bold")
+    if found.trials_to_tell:
+        out.say(f"A true gap of this size takes about {found.trials_to_tell} trials of each.")
+    show_left_out(out, found.left_out)

@@ -1,0 +1,82 @@
+"""Whether two sets of trials differ in success."""
+
+from pathlib import Path
+
+import msgspec
+
+from xebench.errors import InputError
+from xebench.results import stats
+from xebench.results.cells import Cell, pool, without_copies
+from xebench.results.cohort import Tally, percents, tally
+from xebench.results.manifest import Selection
+from xebench.results.runs import Conditions, LeftOut
+from xebench.results.stats import Interval
+
+
+class Side(Tally, kw_only=True):
+    path: str
+    policy: str
+
+
+class Difference(msgspec.Struct, kw_only=True):
+    conditions: Conditions
+    a: Side
+    b: Side
+    difference_pp: float
+    """A less B."""
+    interval_pp: Interval
+    p_value: float
+    conclusive: bool
+    conclusion: str
+    trials_to_tell: int | None
+    """If inconclusive: the trials on each side that would show a true gap of this size."""
+    left_out: list[LeftOut]
+
+
+def compare(a_path: Path, b_path: Path) -> Difference:
+    """Each path holds the runs of one policy on one body. Partial rounds count."""
+    (a, a_left_out), (b, b_left_out) = _one_cell(a_path), _one_cell(b_path)
+    for name in Conditions.__struct_fields__:
+        first, second = getattr(a.key.conditions, name), getattr(b.key.conditions, name)
+        if first != second:
+            raise InputError(
+                f"the runs differ in {name} ({first} and {second}); compare runs that do not"
+            )
+    if copies := without_copies(a.runs + b.runs)[1]:
+        raise InputError(f"the run {copies[0].path} is on both sides; give different runs")
+    p = stats.fisher_p(a.count, b.count)
+    conclusive = p < stats.ALPHA
+    better, worse = "AB" if a.count.rate > b.count.rate else "BA"
+    return Difference(
+        conditions=a.key.conditions,
+        a=_side(a_path, a),
+        b=_side(b_path, b),
+        difference_pp=100 * (a.count.rate - b.count.rate),
+        interval_pp=percents(stats.difference_interval(a.count, b.count)),
+        p_value=p,
+        conclusive=conclusive,
+        conclusion=(
+            f"{better} succeeds more often than {worse}."
+            if conclusive
+            else "These trials cannot tell A and B apart, which does not make them equal."
+        ),
+        trials_to_tell=None if conclusive else stats.trials_to_tell(a.count.rate, b.count.rate),
+        left_out=a_left_out + b_left_out,
+    )
+
+
+def _one_cell(path: Path) -> tuple[Cell, list[LeftOut]]:
+    selection = Selection.of([path])
+    cells, left_out = pool(selection.runs, whole_rounds=False)
+    if len(cells) > 1:
+        raise InputError(
+            f"{path} holds several bodies, policies or conditions, whose trials are never pooled; "
+            "give one of them, or use `xebench cohort`"
+        )
+    if not cells or not cells[0].valid:
+        raise InputError(f"{path} has no valid trial; there is no success rate to compare")
+    return cells[0], selection.left_out + left_out
+
+
+def _side(path: Path, cell: Cell) -> Side:
+    return Side(**msgspec.structs.asdict(tally(cell)), path=str(path), policy=cell.policy)

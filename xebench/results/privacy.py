@@ -1,0 +1,119 @@
+"""What may be published of a run: no serial number, calibration id, endpoint, path or prompt."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from xebench.models import Event
+from xebench.results.record import NO_CALIBRATION, Results, TrialResult
+
+HIDDEN = "private"
+
+_RUN_FIELDS = {
+    *("format", "run_id", "task", "policy", "run_type", "mock", "created_utc", "max_actions"),
+    *("protocol_version", "limit_s", "origin", "paused", "policy_type", "xebench_version"),
+    *("trial_id", "t0_ns", "object_id", "grasp_type", "policy_config"),
+}
+_MARKER_FIELDS = {
+    "/dexbench/trial": ("task", "trial_id", "t0"),
+    "/dexbench/actions": ("step", "policy", "action"),
+    "/dexbench/timeout": ("limit_s",),
+    "/dexbench/failure": ("type",),
+    "/dexbench/fault": ("reason",),
+    "/dexbench/invalid": ("reason", "source"),
+    "/dexbench/dropped": ("counts",),
+    "/dexbench/end": ("cause", "stopped", "timing"),
+}
+"""Other markers, such as policy traces and device health, stay out whole."""
+_PROTOCOL_KEYS = {"kind", "key", "finger", "pressed_fingers", "task", "topic", "type", "cause"}
+_PRIVATE_KEY = re.compile(
+    r"serial|calib|endpoint|password|secret|api_?key|(^|_)(sn|ur[il]|host(name)?|ip|mac)(_|$)", re.I
+)
+_SERIAL = re.compile(r"\d{4}|^sn.*\d|(\d+\.){3}\d", re.I)
+_PATH_OR_URL = r"(?<![\w./])(?:~|\.{1,2})?/[\w.]\S*|\b[A-Za-z]:\\\S*|\b[a-z][a-z0-9+]{1,15}://\S+"
+
+
+class Screen:
+    """Knows one run's private strings. Metadata and markers pass by a list of allowed fields."""
+
+    def __init__(self, results: Results) -> None:
+        words = _private_words(results)
+        self._certain = re.compile(f"{_PATH_OR_URL}|{_any_of(words)}")
+        # A device's whole entry may be no more than its model, which the envelope has to name.
+        entries = _strings([results.session_metadata.get("hardware"), results.hardware])
+        self._words = re.compile(_any_of(words | {text for text in entries if len(text) > 5}))
+        self._private = re.compile(f"{_PATH_OR_URL}|{self._words.pattern}")
+
+    def leak(self, text: str) -> str | None:
+        """The part of a typed text that must not be published."""
+        found = self._certain.search(text)
+        return found[0] if found else None
+
+    def value(self, value: Any) -> Any:
+        """An adapter may put anything into an event, so its keys and strings are screened."""
+        if isinstance(value, str):
+            return self._private.sub(HIDDEN, value)
+        if isinstance(value, dict):
+            return {
+                self._words.sub(HIDDEN, key): item if key in _PROTOCOL_KEYS else self.value(item)
+                for key, item in value.items()
+                if not _PRIVATE_KEY.search(key)
+            }
+        if isinstance(value, list) and not {float, int}.issuperset(map(type, value)):
+            return [self.value(item) for item in value]
+        return value
+
+    def metadata(self, fields: dict[str, Any]) -> dict[str, Any]:
+        allowed: dict[str, Any] = self.value({k: v for k, v in fields.items() if k in _RUN_FIELDS})
+        return allowed
+
+    def event(self, event: Event) -> Event | None:
+        data = event.data
+        if event.topic.startswith("/dexbench/"):
+            if event.topic not in _MARKER_FIELDS:
+                return None
+            data = {key: data[key] for key in _MARKER_FIELDS[event.topic] if key in data}
+        return Event(self._words.sub(HIDDEN, event.topic), event.timestamp_ns, self.value(data))
+
+    def results(self, results: Results) -> Results:
+        """The run's allowed fields, with no trials and no summary yet."""
+        fields = self.metadata(msgspec.to_builtins(msgspec.structs.replace(results, trials=[])))
+        return msgspec.convert(fields | {"trials": []}, Results)
+
+    def trial(self, trial: TrialResult) -> TrialResult:
+        kept = msgspec.structs.replace(trial, error=None, note=None, corrected_latency={})
+        return msgspec.convert(self.value(msgspec.to_builtins(kept)), TrialResult)
+
+
+def _any_of(words: set[str]) -> str:
+    either = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
+    return f"(?<![A-Za-z0-9])(?:{either})(?![A-Za-z0-9])"
+
+
+def _private_words(results: Results) -> set[str]:
+    session, endpoint = results.session_metadata, results.policy_config.endpoint or ""
+    words = {results.calib_id, endpoint, *re.findall(r"//([^/]+)", endpoint)}
+    words |= set(_strings(session.get("operator")))
+    for device in devices(results):
+        words |= set(_strings(device.get("serial")))
+    models = {part for device in devices(results) for part in str(device.get("model")).split()}
+    # A session has model and serial in one string, where the serial is the part with the digits.
+    for text in _strings([session.get("hardware"), results.hardware]):
+        words |= set(filter(_SERIAL.search, re.findall(r"[\w.-]+", text))) - models
+    return {word for word in words if word and len(word) > 2} - {NO_CALIBRATION}
+
+
+def devices(results: Results) -> list[dict[str, Any]]:
+    """What a rig's devices said about themselves."""
+    found = results.body.get("devices")
+    return [d for d in found.values() if isinstance(d, dict)] if isinstance(found, dict) else []
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif isinstance(value, str | int):
+        yield str(value)
