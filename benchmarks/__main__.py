@@ -1,4 +1,7 @@
-"""python -m benchmarks [NAME...]"""
+"""python -m benchmarks [NAME...]
+
+`scale` takes a quarter of an hour and 12 GB of disk, so it runs only when named.
+"""
 
 import importlib
 import sys

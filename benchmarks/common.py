@@ -3,6 +3,10 @@
 import base64
 import dataclasses
 import json
+import os
+import resource
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -30,6 +34,25 @@ def best(calls: dict[str, Callable[[], object]], clock=time.perf_counter, repeat
             call()
             least[name] = min(least[name], clock() - started)
     return least
+
+
+def command(*arguments, program=(sys.executable, "-m", "xebench")) -> tuple[float, float]:
+    """The seconds that a command takes, and the most MiB that it holds, mapped files aside."""
+    started, peak = time.perf_counter(), 0.0
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    with subprocess.Popen(
+        [*program, *map(str, arguments)], stdout=subprocess.DEVNULL, env=env
+    ) as child:
+        while child.poll() is None:
+            peak = max(peak, resident_mib(child.pid))
+            time.sleep(0.005)
+    assert child.returncode == 0, arguments
+    return time.perf_counter() - started, peak
+
+
+def resident_mib(process: int | str = "self") -> float:
+    _, resident, mapped, *_ = map(int, Path(f"/proc/{process}/statm").read_text().split())
+    return (resident - mapped) * resource.getpagesize() / 2**20
 
 
 def show(name: str, value: float, unit: str, note: str = "") -> None:
@@ -93,6 +116,10 @@ class Still:
 
     def act(self, observation):
         return idle(2**62)
+
+
+def still(session) -> Still:
+    return Still()
 
 
 def play(batches, task, **options) -> Path:

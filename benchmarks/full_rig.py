@@ -12,7 +12,15 @@ from pathlib import Path
 import numpy as np
 
 import xebench
-from benchmarks.common import JOINT_FIELDS, JPEG_BYTES, Still, lasting, show, trial_file
+from benchmarks.common import (
+    JOINT_FIELDS,
+    JPEG_BYTES,
+    Still,
+    lasting,
+    resident_mib,
+    show,
+    trial_file,
+)
 from xebench import Action, Event
 from xebench.recording.inspection import inspect
 from xebench.rig.devices import DeviceInfo, Driver
@@ -61,7 +69,7 @@ class Waving(Still):
     def act(self, observation):
         self.step += 1
         if self.step % 100 == 0:
-            self.resident_mb.append(int(Path("/proc/self/statm").read_text().split()[1]) / 256)
+            self.resident_mb.append(resident_mib())
         at_ns = observation.t0_ns + self.step * 10_000_000
         return Action("fingers", {"index": 0.1 + 0.1 * math.sin(self.step / 10)}, at_ns=at_ns)
 

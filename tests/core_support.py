@@ -139,6 +139,20 @@ class Script:
         return Action("press", {"finger": step}) if step in tuple(KEYS) else step
 
 
+class Streaming(Body):
+    """In real time, with a reading at every `observe` and presses that take a while."""
+
+    def __init__(self, session):
+        super().__init__(speed=1)
+
+    def observe(self):
+        return self.now(), [Event("/hand/state", self.now(), {"position": [0.0]})]
+
+    def execute(self, action):
+        time.sleep(0.01)
+        return super().execute(action)
+
+
 class Logged(Body):
     """Leaves its progress in files, and hangs in the trial that the file `hang` names."""
 

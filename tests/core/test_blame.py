@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import resource
 import threading
 from pathlib import Path
 
@@ -195,19 +196,24 @@ def misbehaving(session):
             10**10**7  # holds the interpreter lock
         if number == "3":
             return Action("press", {"finger": "x" * (65 << 20)})
+        if number == "4":
+            assert Path("/proc/self/oom_score_adj").read_text() == "1000\n"
+            resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+            return [bytes(100 << 20) for _ in range(100)]
         return "index"
 
     return Script(first, "middle", "ring")
 
 
-def test_a_child_policy_that_dies_spins_or_floods_costs_only_its_own_trial():
+def test_a_child_policy_that_dies_spins_floods_or_eats_memory_costs_only_its_own_trial():
     class Slow(SteppedBody):
         def now(self):
             self.stamp += 200_000_000 * (self.trial == 2 and Path("pid-2").exists())
             return super().now()
 
-    done = run("custom", Slow(), 4, policy_factory=f"{__name__.rpartition('.')[2]}:misbehaving")
-    assert reasons(done) == ["policy_error", "timeout", "policy_error", "success"]
+    done = run("custom", Slow(), 5, policy_factory="test_blame:misbehaving")
+    assert reasons(done) == ["policy_error", "timeout", "policy_error", "policy_error", "success"]
+    assert done["summary"]["trials"][3]["error"] == "MemoryError"
     for path in Path().glob("pid-*"):
         assert not Path(f"/proc/{path.read_text()}").exists()
 

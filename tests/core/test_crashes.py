@@ -14,6 +14,7 @@ import xebench
 from core_support import ENV, Script, SteppedBody, reasons, results, running, wait_for
 from xebench import Event
 from xebench.recording import recorder
+from xebench.recording.reader import Recording
 from xebench.recording.writer import Writer
 from xebench.running import run
 from xebench.running.supervisor import Supervisor
@@ -73,15 +74,24 @@ def test_resume_refuses_a_changed_rig():
     "kills", [4, pytest.param(200, marks=[pytest.mark.slow, pytest.mark.timeout(3000)])]
 )
 def test_kills_at_random_moments_change_no_finished_trial_and_leave_no_process(kills):
-    chance, finished = random.Random(7), {}
-    arguments = (*RUN, "--realtime", "--trials", 5000, "--policy", "custom")
+    chance, finished, losses_ms = random.Random(7), {}, [0]
+    arguments = (
+        *RUN,
+        "--adapter",
+        "core_support:Streaming",
+        "--trials",
+        5000,
+        "--policy",
+        "custom",
+    )
     arguments += ("--policy-factory", "core_support:announced")
     for _ in range(kills):
         Path("pid").unlink(missing_ok=True)
         with running(*arguments) as process:
             wait_for(lambda: Path("pid").exists() and Path("pid").read_text())
-            time.sleep(chance.uniform(0, 2.0 if kills > 4 else 0.8))
+            time.sleep(chance.uniform(0, 1))
             process.kill()
+            killed_ns = time.monotonic_ns()
         status = Path(f"/proc/{Path('pid').read_text()}/stat")
         wait_for(lambda: not status.exists() or " Z " in status.read_text())  # noqa: B023
         trials, files = results("runs/r")["trials"], recordings()
@@ -91,8 +101,14 @@ def test_kills_at_random_moments_change_no_finished_trial_and_leave_no_process(k
             assert finished.setdefault(trial["trial_id"], now) == now
             assert trial["reason"] in ("success", "interrupted")
         assert len(trials) == len(finished)
+        if files[last := max(files)]:
+            with Recording(Path("runs/r", last)) as file:
+                stamps = [message.timestamp_ns for _, message in file.surviving()]
+                if file.cut and (newest := max([file.run.get("t0_ns", 0), *stamps])):
+                    losses_ms.append((killed_ns - newest) / 1e6)
         arguments = ("run", "--resume", "runs/r")
     assert finished
+    print(f"{len(losses_ms) - 1} cut files; the worst lost {max(losses_ms):.0f} ms")
 
 
 def test_a_full_disk_stops_the_body_and_the_run_can_be_resumed(cli):
