@@ -1,4 +1,8 @@
+import dataclasses
+import json
+import runpy
 import shutil
+import time
 from pathlib import Path
 
 import gymnasium
@@ -8,7 +12,7 @@ import pytest
 
 import xebench
 from custom_support import make_task
-from xebench import Action
+from xebench import Action, Event
 from xebench.tasks.rules import Held, Rules
 from xebench_adapters.sim.gym import EventMap, GymAdapter
 
@@ -35,6 +39,46 @@ def test_an_own_task_runs_scores_and_is_reported(cli):
     assert (summary["task"], summary["bodies"][0]["successes"]) == ("keypress-rll", 20)
     assert cli("report", "runs", "--output", "report.html").status == 0
     assert "keypress-rll" in Path("report.html").read_text()
+
+
+class Bench:
+    """Stands in for a real bench, since only a real run can be submitted."""
+
+    name = "bench"
+
+    def reset(self, task, trial_id, metadata):
+        return time.monotonic_ns()
+
+    def observe(self):
+        return time.monotonic_ns(), []
+
+    def execute(self, action):
+        key = {"ring": "RIGHT", "index": "LEFT"}[action.parameters["finger"]]
+        return [Event("/keyboard/events", time.monotonic_ns(), {"kind": "key_down", "key": key})]
+
+    def close(self):
+        pass
+
+
+def test_an_own_task_is_verified_and_submitted(cli):
+    sync = {"method": "taps", "offset_ms_by_channel": {"a": 0}, "residual_ms_by_channel": {"a": 1}}
+    session = {"calib_id": "cal-9", "hardware": {"hand_model_serial": "Acme 0042"}, "sync": sync}
+    Path("session.json").write_text(json.dumps(session))
+    example = runpy.run_path("own_task.py")
+    Path("short.py").write_text(
+        "import dataclasses, own_task\n"
+        "def task(): return dataclasses.replace(own_task.task(), round_trials=2)\n"
+    )
+    options = {"calib_id": "cal-9", "session_metadata": "session.json"}
+    task = dataclasses.replace(example["task"](), round_trials=2)
+    run = xebench.run(task, example["Presser"]({}), Bench(), **options)["output"]
+    form = ["--hand-manufacturer", "Maker", "--hand-model", "Five", "--output", "entry.json"]
+    form += ["--viewer-url", "https://dexdata.roboticscenter.ai/x"]
+    done = cli("submit", run, "--task", "short:task", *form)
+    assert done.status == 0, done.err
+    entry = json.loads(Path("entry.json").read_text())
+    assert entry["benchmark"]["custom_task"]["spec_url"] == task.spec_url
+    assert [trial["success"] for trial in entry["run"]["trials"]] == [True, True]
 
 
 def test_an_installed_task_is_found_by_its_id(cli):

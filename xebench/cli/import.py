@@ -31,7 +31,7 @@ _FOR_RUNS = ("output", "policy", "embodiment")
 def command(out: Output, /, kind: str, path: Path, **options: Any) -> None:
     if kind != "counts" and ":" not in kind and kind not in plugins("importers"):
         raise UnknownName("kind of results", kind, [*plugins("importers"), "counts"])
-    read = read_counts if kind == "counts" else load_plugin("importers", "benchmark", kind)
+    read: Any = read_counts if kind == "counts" else load_plugin("importers", "benchmark", kind)
     given = {name: value for name, value in options.items() if value}
     for_runs = {} if kind == "counts" else {name: given.pop(name, None) for name in _FOR_RUNS}
     if idle := given.keys() - inspect.signature(read).parameters.keys():

@@ -1,0 +1,109 @@
+"""What a sweep is to run. Stored in sweep.json for `--resume`."""
+
+import hashlib
+import re
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from xebench.errors import InputError
+from xebench.files import check_version, convert, read_json
+from xebench.rig.file import find_rig, read_rig
+from xebench.running.settings import Settings
+from xebench.tasks import find_task
+
+FORMAT = 1
+FILE_NAME = "sweep.json"
+MAX_ROUNDS = 100_000
+"""In one sweep, over all bodies, policies and tasks."""
+
+
+class Job(NamedTuple):
+    """One round of one body, policy and task. It becomes one run."""
+
+    cell: str
+    number: int
+    settings: Settings
+
+    @property
+    def run_id(self) -> str:
+        return f"{self.cell}_round-{self.number}"
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: int = FORMAT
+    tasks: list[str] = []
+    rigs: list[str] = []
+    adapters: list[str] = []
+    policies: list[str] = msgspec.field(default_factory=lambda: ["scripted"])
+    policy_map: str | None = None
+    rounds: Annotated[int, msgspec.Meta(ge=1)] = 2
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+    directory: str = msgspec.field(default_factory=lambda: str(Path.cwd()))
+    """Where relative paths and factories are found."""
+
+    def jobs(self) -> list[Job]:
+        """Round by round, so that a wrong combination shows early. Within a round the longest
+        task comes first, so that the workers finish together.
+        """
+        bodies = [{"rig": rig} for rig in dict.fromkeys(self.rigs)]
+        bodies += [{"adapter": adapter} for adapter in dict.fromkeys(self.adapters)]
+        self._check(len(bodies))
+        tasks = {name: find_task(name) for name in self.tasks}
+        cells = []
+        combinations = product(tasks, bodies, dict.fromkeys(self.policies))
+        for place, (task, body, policy) in enumerate(combinations, 1):
+            settings = Settings(
+                task=task,
+                rig=body.get("rig"),
+                adapter=body.get("adapter"),
+                directory=self.directory,
+                simulated_only=True,
+                **self._policy_settings(policy),
+            )
+            settings.check()
+            names = (tasks[task].id, *body.values(), policy)
+            cells.append(("_".join([f"{place:02d}", *map(_short, names)]), settings))
+        cells.sort(key=lambda cell: -(t := tasks[cell[1].task]).limit_s * t.round_trials)
+        return [
+            Job(cell, number, msgspec.structs.replace(settings, seed=self._seed_of(number)))
+            for number in range(1, self.rounds + 1)
+            for cell, settings in cells
+        ]
+
+    def _check(self, bodies: int) -> None:
+        if not self.tasks:
+            raise InputError("--task is missing; `xebench tasks` lists them")
+        if not bodies:
+            raise InputError("no body is named; give --rig (see `xebench rigs`) or --adapter")
+        if bodies * len(self.tasks) * len(self.policies) * self.rounds > MAX_ROUNDS:
+            raise InputError(f"that is over {MAX_ROUNDS} rounds in all; lower --rounds")
+        if bool(self.policy_map) != any("://" in policy for policy in self.policies):
+            raise InputError("--policy-map and a --policy that is a URL go together; give both")
+        for rig in self.rigs:
+            read_rig(find_rig(rig))
+
+    def _policy_settings(self, policy: str) -> dict[str, Any]:
+        if "://" in policy:
+            return {"policy": "remote", "policy_url": policy, "policy_map": self.policy_map}
+        if ":" in policy:
+            return {"policy": "custom", "policy_factory": policy}
+        if policy not in ("scripted", "llm"):
+            raise InputError(f"--policy is {policy!r}; give scripted, llm, module:factory or a URL")
+        return {"policy": policy}
+
+    def _seed_of(self, number: int) -> int:
+        """Every body and policy meets the same scenes. No two rounds or sweeps share theirs."""
+        return int.from_bytes(hashlib.sha256(f"{self.seed}/{number}".encode()).digest()[:4])
+
+
+def _short(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", Path(name).name.removesuffix(".toml"))[-50:]
+
+
+def read_plan(folder: Path) -> Plan:
+    document = read_json(path := folder / FILE_NAME, dict[str, Any])
+    check_version(path, convert(document.get("format", FORMAT), int, f"{path}: format"), FORMAT)
+    return convert(document, Plan, str(path))
