@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal
 
 from xebench.body import SECOND
@@ -119,22 +120,26 @@ class KeyDetector:
 
     def feed(self, travel: Vector, first_ns: int, step_ns: int) -> list[Event]:
         """`travel` is in m, with a row for each step from `first_ns` and a column for each key."""
-        board = self._keyboard
-        if not self._begun_ns and travel.max() < board.up_at:
-            return []
-        events = []
-        for step, depths in enumerate(travel.tolist()):
+        up_at = self._keyboard.up_at
+        events: list[Event] = []
+        for key, depths in enumerate(travel.T.tolist()):
+            if key in self._begun_ns or max(depths) >= up_at:
+                events += self._follow(key, depths, first_ns, step_ns)
+        return sorted(events, key=attrgetter("timestamp_ns"))
+
+    def _follow(self, key: int, depths: list[float], first_ns: int, step_ns: int) -> list[Event]:
+        board, events = self._keyboard, []
+        for step, depth in enumerate(depths):
             now_ns = first_ns + step * step_ns
-            for key, depth in enumerate(depths):
-                if depth >= board.up_at:
-                    begun_ns = self._begun_ns.setdefault(key, now_ns - step_ns)
-                    if depth >= board.down_at and key not in self._down:
-                        self._down.add(key)
-                        speed = (board.down_at - board.up_at) * SECOND / (now_ns - begun_ns)
-                        events.append(Event(board.topic, now_ns, self._data(key, speed)))
-                elif self._begun_ns.pop(key, None) is not None and key in self._down:
-                    self._down.remove(key)
-                    events.append(Event(board.topic, now_ns, self._data(key, None)))
+            if depth >= board.up_at:
+                begun_ns = self._begun_ns.setdefault(key, now_ns - step_ns)
+                if depth >= board.down_at and key not in self._down:
+                    self._down.add(key)
+                    speed = (board.down_at - board.up_at) * SECOND / (now_ns - begun_ns)
+                    events.append(Event(board.topic, now_ns, self._data(key, speed)))
+            elif self._begun_ns.pop(key, None) is not None and key in self._down:
+                self._down.remove(key)
+                events.append(Event(board.topic, now_ns, self._data(key, None)))
         return events
 
     def _data(self, key: int, speed: float | None) -> dict[str, Any]:

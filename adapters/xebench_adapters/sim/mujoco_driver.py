@@ -7,11 +7,11 @@ from msgspec import Meta
 
 from xebench.errors import InputError
 from xebench.rig.devices import Bench, Device, Driver
-from xebench.tasks import pick_place
+from xebench.tasks import keypress, piano, pick_place
 from xebench_adapters.sim.arm import ArmShape, build_arm
 from xebench_adapters.sim.devices import SAMPLE_HZ, key_devices, start_world
 from xebench_adapters.sim.hand import SHAPES, HandShape, build_hand
-from xebench_adapters.sim.keys import keyboard_for
+from xebench_adapters.sim.keys import ARROWS, PIANO, keyboard_for
 from xebench_adapters.sim.lens import Lens
 from xebench_adapters.sim.mujoco_physics import MujocoPhysics
 from xebench_adapters.sim.robot import ArmModel, HandModel
@@ -22,6 +22,8 @@ SampleRate = Annotated[float, Meta(ge=10, le=1000)]
 
 class MujocoDriver(Driver, frozen=True):
     hand: Literal["slim", "broad", "soft"] | HandShape = "slim"
+    keys: Literal["arrows", "piano"] | None = None
+    """For custom tasks. The default is the piano for piano-seq, and otherwise the arrow keys."""
     arm: ArmShape | None = None
     camera: Lens | None = None
     sample_hz: SampleRate = SAMPLE_HZ
@@ -30,22 +32,21 @@ class MujocoDriver(Driver, frozen=True):
     def __post_init__(self) -> None:
         if self.camera and not self.arm:
             raise ValueError("`camera` watches the tray, so it needs an `arm`")
+        if self.keys and self.arm:
+            raise ValueError("`keys` are played from a fixed stand, so leave out the `arm`")
 
     def build(self, name: str, bench: Bench) -> Sequence[Device]:
         hand = build_hand(SHAPES[self.hand] if isinstance(self.hand, str) else self.hand)
         if self.arm:
+            if bench.task in (keypress.TASK.id, piano.TASK.id):
+                raise InputError(f"{bench.task} needs a rig with no arm, such as sim-slim")
             return on_arm(bench, hand, build_arm(self.arm), self.camera, self.sample_hz)
         if bench.task == pick_place.TASK.id:
-            raise InputError(f"{bench.task} needs an arm; use --rig sim-arm")
-        return on_stand(bench, hand, self.sample_hz)
-
-
-def on_stand(bench: Bench, hand: HandModel, sample_hz: float = SAMPLE_HZ) -> list[Device]:
-    """Any hand over the task's keyboard, in MuJoCo."""
-    keyboard = keyboard_for(bench.task)
-    scene = key_scene(hand, keyboard)
-    world = start_world(bench, MujocoPhysics(scene))
-    return key_devices(world, scene.limbs["hand"], scene.fingers, keyboard, sample_hz)
+            raise InputError(f"{bench.task} needs a rig with an arm, such as sim-arm")
+        keyboard = {"arrows": ARROWS, "piano": PIANO, None: keyboard_for(bench.task)}[self.keys]
+        scene = key_scene(hand, keyboard)
+        world = start_world(bench, MujocoPhysics(scene))
+        return key_devices(world, scene.limbs["hand"], scene.fingers, keyboard, self.sample_hz)
 
 
 def on_arm(

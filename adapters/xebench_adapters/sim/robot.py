@@ -72,8 +72,8 @@ def add_servo(
 
 def named_pose(joints: Joints, angles: Mapping[str, float]) -> Vector:
     """Named servos at the given angles and the others at 0, as far as their ranges allow."""
-    wanted = np.array([angles.get(name, 0.0) for name in joints.names])
-    return np.clip(wanted, joints.lower, joints.upper)
+    wanted: Vector = np.array([angles.get(name, 0.0) for name in joints.names])
+    return np.minimum(np.maximum(wanted, joints.lower), joints.upper)
 
 
 def servo_joints(model: mujoco.MjModel, max_speed: float) -> Joints:

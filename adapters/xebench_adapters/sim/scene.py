@@ -1,11 +1,13 @@
 """The bench as a MuJoCo scene, for any hand."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import mujoco
 import numpy as np
 
 from xebench.rig.devices import Vector
+from xebench.tasks.task import FINGERS
 from xebench_adapters.sim.devices import Limb
 from xebench_adapters.sim.keys import Keyboard
 from xebench_adapters.sim.posing import Fingers, key_poses
@@ -36,6 +38,7 @@ class Scene:
     qpos: dict[str, Vector]
     """By role, the angles of all its joints then."""
     fingers: tuple[str, ...]
+    """Those that sense touch."""
     keyboard: Keyboard | None = None
 
 
@@ -64,14 +67,14 @@ def attach(bench: mujoco.MjSpec, part: mujoco.MjSpec, role: str, **where: object
     bench.attach(part, prefix=f"{role}/", **where)
 
 
-def add_touch(spec: mujoco.MjSpec, hand: HandModel) -> None:
+def add_touch(spec: mujoco.MjSpec, hand: HandModel, fingers: Iterable[str]) -> None:
     force, net = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
-    for finger, tip in hand.tips.items():
+    for finger in fingers:
         spec.add_sensor(
             name=f"touch/{finger}",
             type=mujoco.mjtSensor.mjSENS_CONTACT,
             objtype=mujoco.mjtObj.mjOBJ_XBODY,
-            objname=f"hand/{tip.body}",
+            objname=f"hand/{hand.tips[finger].body}",
             intprm=[force, net, 1],
         )
 
@@ -83,7 +86,7 @@ def key_scene(hand: HandModel, keyboard: Keyboard) -> Scene:
     spec = empty_bench()
     stand = spec.worldbody.add_frame(pos=np.round((0, 0, KEYS_HEIGHT) - spot, 6))
     attach(spec, hand.spec, "hand", frame=stand)
-    add_touch(spec, hand)
+    add_touch(spec, hand, FINGERS)
     _add_keys(spec, keyboard)
     rest = np.array(poses.rest)
     limb = Limb(model=hand.name, joints=fingers.joints, poses=poses, delay_s=hand.delay_s)
@@ -92,7 +95,7 @@ def key_scene(hand: HandModel, keyboard: Keyboard) -> Scene:
         limbs={"hand": limb},
         start={"hand": rest},
         qpos={"hand": fingers.qpos(rest)},
-        fingers=tuple(hand.tips),
+        fingers=FINGERS,
         keyboard=keyboard,
     )
 

@@ -62,7 +62,7 @@ def table_scene(hand: HandModel, arm: ArmModel) -> tuple[Scene, Kinematics]:
     attach(spec, hand.spec, "hand", site=spec.site(f"arm/{arm.palm}"))
     for body in spec.bodies[1:]:
         body.gravcomp = 1  # as an arm's controller does for its own weight and its tool's
-    add_touch(spec, hand)
+    add_touch(spec, hand, hand.tips)
     _add_tray(spec)
     for place, (name, thing) in enumerate(THINGS.items()):
         _add_thing(spec.worldbody.add_body(name=name, pos=(0.2 * place, 0, -0.2)), thing)
