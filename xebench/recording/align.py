@@ -23,13 +23,16 @@ class _Session(msgspec.Struct):
     sync: Offsets = msgspec.field(default_factory=Offsets)
 
 
-class _Device(msgspec.Struct):
+class Described(msgspec.Struct):
+    """A device, as the run's metadata has it."""
+
+    role: str | None = None
     topics: tuple[str, ...] = ()
     ticks: Counter | None = None
 
 
 class _Body(msgspec.Struct):
-    devices: dict[str, _Device] = {}
+    devices: dict[str, Described] = {}
 
 
 class _Run(msgspec.Struct):
@@ -47,9 +50,13 @@ class Tags(msgspec.Struct, gc=False):
     ticks: Any = None
 
 
+def declared_devices(recording: Recording) -> dict[str, Described]:
+    return (convert(recording.run, _Run, str(recording.path)).body or _Body()).devices
+
+
 def declared_counters(recording: Recording) -> dict[str, Counter]:
     """By channel. The rig's description serves a trial that was cut before its fits were stored."""
-    devices = (convert(recording.run, _Run, str(recording.path)).body or _Body()).devices
+    devices = declared_devices(recording)
     shared = shared_topics(devices.values())
     found = {
         channel_name(topic, name if topic in shared else None): device.ticks

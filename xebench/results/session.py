@@ -21,7 +21,7 @@ class Alignment(msgspec.Struct):
 class Sync(Offsets, kw_only=True):
     reference_channel: str | None = None
     method: str | None = None
-    alignment: dict[str, Alignment | str | None] = {}
+    alignment: dict[str, Alignment | str | None] = msgspec.field(default_factory=dict)
 
 
 class Session(msgspec.Struct, kw_only=True):

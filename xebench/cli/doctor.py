@@ -1,0 +1,48 @@
+"""xebench doctor"""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from xebench.calibration.doctor import examine
+from xebench.calibration.rig_task import assemble
+from xebench.cli.output import Output, with_output
+from xebench.errors import Halt, InputError
+from xebench.files import plain, write_json
+from xebench.rig.assembly import Assembly
+from xebench.running.interrupts import Interrupts
+
+
+@click.command()
+@click.option("--rig", required=True, metavar="NAME|FILE", help="The rig to check.")
+@click.option("--emulate", is_flag=True, help="Rehearse against emulators.")
+@click.option("--task", help="[default: the first that the rig's devices suit]")
+@click.option("--seconds", type=float, default=2.0, show_default=True, help="How long to listen.")
+@click.option(
+    "--output", type=Path, default="runs", show_default=True, metavar="DIR", help="Where runs go."
+)
+@with_output
+def command(
+    out: Output, rig: str, emulate: bool, task: str | None, seconds: float, output: Path
+) -> None:
+    if not 0.5 <= seconds <= 600:
+        raise InputError(f"--seconds is {seconds:g}; give 0.5 to 600")
+    assembly, found = assemble(lambda name: Assembly(rig, name, emulate=emulate), task)
+    with Interrupts() as interrupts:
+        report = examine(assembly, found, seconds, output, interrupts)
+    # In a folder of its own, since a record beside the poses would count as a changed calibration.
+    records = assembly.bench.records
+    saved = records.parent / "doctor" / f"{records.name}.{report.created_utc.replace(':', '')}.json"
+    document = msgspec.to_builtins(report, enc_hook=plain)
+    try:
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        write_json(saved, document)
+        document["output"] = saved
+    finally:
+        out.document(document)
+        rows = [(c.subject, c.name, c.status, c.detail) for c in report.checks]
+        out.table(["Device", "Check", "", "Found"], rows, f"{report.rig} ({report.origin})")
+    out.say(f"Saved in {saved}.")
+    if failed := [check for check in report.checks if check.status == "failed"]:
+        raise Halt(". ".join(f"{check.subject} {check.name}: {check.detail}" for check in failed))
