@@ -205,7 +205,7 @@ def test_softvtbench_episode_table_is_read_with_its_own_verdicts():
         "source,task,episode,asset,goal_success,d_peak,tau,safe_success\n"
         "jsonl,3,0,bun,True,0.5,0.5,True\njsonl,3,1,bun,True,0.6,0.5,False\n"
         "jsonl,3,2,bun,False,0.1,0.5,False\njsonl,3,3,bun,,0.1,0.5,\njsonl,3,4,bun,TRUE,,0.5,\n"
-        "hdf5,3,demo_0,bun,True,0.1,0.5,True\n"
+        "hdf5,3,demo_0,bun,True,0.1,0.5,True\nTotal,15,10,,,,,\n"
     )
     with pytest.raises(InputError, match="--suite"):
         softvtbench.read(Path())
@@ -228,6 +228,8 @@ def test_a_threshold_is_half_the_largest_stable_peak():
     squeezes = [(0.4, True), (0.9, True), (0.7, True), (5.0, False)]
     sweep = write("sweep.jsonl", *({"asset": "bun", "d_peak": d, "stable": s} for d, s in squeezes))
     assert read_thresholds(sweep) == {"bun": 0.45}
+    with pytest.raises(InputError, match="tofu"):
+        read_thresholds(write("typed.json", {"bun": 1, "tofu": "soft"}))
     with pytest.raises(InputError, match="metric"):
         read_thresholds(write("other.json", {"metric_id": "raw", "thresholds": {"bun": 1}}))
 

@@ -66,6 +66,6 @@ def _from_table(path: Path) -> dict[str, float]:
     document = read_json(path, dict[str, Any])
     if (metric := document.pop("metric_id", METRIC)) != METRIC:
         raise InputError(f"{path} is for the metric {metric!r:.80}; use one for {METRIC}")
-    table = document.get("thresholds", document)
-    found = convert(table, dict[str, Percent | _Threshold], str(path))
-    return {name: t.tau if isinstance(t, _Threshold) else t for name, t in found.items()}
+    table = convert(document.get("thresholds", document), dict[str, Any], str(path))
+    entries = {name: e if isinstance(e, dict) else {"tau": e} for name, e in table.items()}
+    return {name: convert(e, _Threshold, f"{path}: {name}").tau for name, e in entries.items()}

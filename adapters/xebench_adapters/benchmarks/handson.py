@@ -53,7 +53,7 @@ def read(path: Path) -> Logs:
     """A plan makes every planned trial count, as on the leaderboard. Else valid episodes do."""
     plans = {file.parent: file for file in files_named(path, "MANIFEST.jsonl")}
     plans |= {file.parent: file for file in files_named(path, "results.jsonl")}
-    if not plans and path.suffix == ".jsonl":
+    if not plans and path.suffix.lower() == ".jsonl":
         plans = {path.parent: path}
     logs = Logs()
     for plan in plans.values():

@@ -142,13 +142,13 @@ def _from_table(file: Path, suite: str | None, logs: Logs) -> list[_Episode]:
     table = read_table(file, ("task", "episode", "goal_success"))
     if not suite:
         raise InputError(f"{file} does not name its suite; give --suite, such as object_soft")
-    rollouts = [row for row in table.rows if row.cells.get("source") != "hdf5"]
-    if demonstrations := len(table.rows) - len(rollouts):
-        logs.notes.append(f"{file}: {demonstrations} demonstrations are left out")
+    rollouts = [row for row in table.rows if row.cells.get("source", "jsonl") == "jsonl"]
+    if others := len(table.rows) - len(rollouts):
+        logs.notes.append(f"{file}: {others} rows are left out: demonstrations, or no episodes")
     episodes = []
     for row in rollouts:
-        cells = {name: cell for name, cell in row.cells.items() if cell}
-        cells |= {"task": f"{suite}.{row.cells['task']}", "note": row.cells.get("reason", "")}
+        cells = {name: cell.removesuffix(".0") for name, cell in row.cells.items() if cell}
+        cells |= {"task": f"{suite}.{cells.get('task')}", "note": cells.get("reason", "")}
         try:
             episodes.append(msgspec.convert(cells, _Episode, strict=False))
         except msgspec.ValidationError as error:
