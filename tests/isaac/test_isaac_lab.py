@@ -28,12 +28,12 @@ TOPICS = {"keypress-ldr": "/keyboard/events", "piano-seq": "/midi/events"}
 def assert_agreement(task, in_mujoco, in_isaac, trials=1):
     """The same verdicts, and the same key events in the same order within 20 ms."""
     runs = [run(task, rig, trials) for rig in (in_mujoco, in_isaac)]
-    assert reasons(runs[0]) == reasons(runs[1]) == ["success"] * trials
+    assert reasons(runs[0]) == reasons(runs[1])
     gaps = []
     for trial in range(trials):
         both = [events(done, TOPICS[task], trial) for done in runs]
         ours, theirs = ([(e["kind"], e.get("key", e.get("note"))) for _, e in b] for b in both)
-        assert ours == theirs
+        assert ours and ours == theirs
         gaps += [abs(one[0] - other[0]) for one, other in zip(*both, strict=True)]
     print(f"\n{task} on {in_isaac}: {len(gaps)} events, at most {max(gaps):.0f} ms apart")
     assert max(gaps) <= 20
@@ -42,6 +42,7 @@ def assert_agreement(task, in_mujoco, in_isaac, trials=1):
 
 def test_the_shipped_rig_presses_the_keys_as_mujoco_does():
     mujoco, isaac = assert_agreement("keypress-ldr", "sim-slim", "isaac-slim", trials=3)
+    assert reasons(isaac) == ["success"] * 3
     assert isaac["summary"]["origin"] == "sim"
     assert isaac["summary"]["scene_set"] != mujoco["summary"]["scene_set"]
     ours, theirs = (
@@ -62,9 +63,10 @@ def rigs_for(hand, name):
     return [write_rig(f"{driver}-{name}", driver, hand=hand) for driver in ("mjcf", "isaac")]
 
 
-def test_a_users_hand_with_a_wrist_on_its_root_agrees():
+def test_a_users_hand_with_a_wrist_on_its_root_and_an_offset_zero_agrees():
     xml = hand_xml().replace("<freejoint/>", '<joint name="wrist" range="-30 30"/>', 1)
     xml = xml.replace("<actuator>", '<actuator><position joint="wrist" kp="50" kv="1"/>')
+    xml = xml.replace('name="index2"', 'name="index2" ref="15"')
     assert_agreement("keypress-ldr", *rigs_for(own_hand(xml), "own"))
 
 

@@ -3,6 +3,7 @@
 import itertools
 import re
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, fromstring
 
 import mujoco
@@ -32,8 +33,9 @@ def export(scene: mujoco.MjSpec, root: str, path: Path) -> None:
     place(spec, base, (0, 0, 0), (1, 0, 0, 0))
     _exclude_by_name(spec)
     spec.modelname = path.stem
-    spec.compile()
+    model = spec.compile()
     document = fromstring(spec.to_xml())
+    _count_from_reference(document, model)
     for body in spec.bodies[1:]:
         _split(document, body.name, None if body == base else body.parent.name)
     for node in document.iter():
@@ -50,6 +52,21 @@ def _exclude_by_name(spec: mujoco.MjSpec) -> None:
         pairs = itertools.product(one.geoms, other.geoms)
         if not any(a.contype & b.conaffinity or b.contype & a.conaffinity for a, b in pairs):
             spec.add_exclude(bodyname1=one.name, bodyname2=other.name)
+
+
+def _count_from_reference(document: Element, model: mujoco.MjModel) -> None:
+    """Newton's angles are zero as the robot is drawn, whatever `ref` a joint has."""
+
+    def shift(path: str, by: float, **values: Any) -> None:
+        for node in document.iterfind(path) if by else ():
+            for key, value in values.items():
+                node.set(key, " ".join(map(str, value - by)))
+
+    for joint in map(model.joint, range(model.njnt)):
+        angles = {"ref": joint.qpos0, "range": joint.range, "springref": joint.qpos_spring}
+        shift(f"worldbody//joint[@name='{joint.name}']", joint.qpos0[0], **angles)
+    for servo in map(model.actuator, range(model.nu)):
+        shift(f"actuator/*[@name='{servo.name}']", servo.length0[0], ctrlrange=servo.ctrlrange)
 
 
 def _split(document: Element, name: str, parent: str | None) -> None:

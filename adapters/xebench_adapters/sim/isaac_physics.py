@@ -73,6 +73,7 @@ class IsaacPhysics(Physics):
 
     def command(self, role: str, targets: Vector) -> None:
         self._targets = targets
+        targets = targets - self._model.actuator_length0
         self._hand.actuators.target_command.set_position_index(
             value=self._row(targets[self._on_joints]), joint_ids=self._driven
         )
@@ -96,7 +97,7 @@ class IsaacPhysics(Physics):
     def joint_state(self, role: str) -> tuple[Vector, Vector, Vector]:
         """Isaac Lab does not report what an implicit drive exerts, so effort is the servo's law."""
         model, data = self._model, self._hand.data
-        position = self._moment @ _values(data.joint_pos)[self._joints]
+        position = self._moment @ _values(data.joint_pos)[self._joints] + model.actuator_length0
         velocity = self._moment @ _values(data.joint_vel)[self._joints]
         effort = model.actuator_gainprm[:, 0] * (self._targets - position)
         effort += model.actuator_biasprm[:, 2] * velocity

@@ -52,7 +52,8 @@ def scene_config(scene: Scene, model: mujoco.MjModel, folder: Path) -> Any:
         )
 
     names = [usd_name(model.joint(joint).name) for joint in range(model.njnt)]
-    angles = dict(zip(names, scene.qpos["hand"].tolist(), strict=False))
+    qpos = scene.qpos["hand"]
+    angles = dict(zip(names, (qpos - model.qpos0[: len(qpos)]).tolist(), strict=False))
     on_joints = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
     driven = [names[joint] for joint in model.actuator_trnid[on_joints, 0]]
     servos = ImplicitActuatorCfg(joint_names_expr=driven, stiffness=None, damping=None)
