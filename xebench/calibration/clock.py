@@ -12,7 +12,7 @@ from xebench.calibration.offsets import Estimate, Pairs
 from xebench.calibration.strokes import Stroke, find_strokes, press_starts, speeds_differ
 from xebench.errors import Halt, InputError, UnknownName
 from xebench.recording.align import declared_counters, declared_devices
-from xebench.recording.clock_offsets import Measured
+from xebench.recording.clock_offsets import Kind, Measured
 from xebench.recording.clocks import channel_name, shared_topics
 from xebench.recording.reader import Recording
 from xebench.results.session import Alignment, Sync
@@ -48,15 +48,16 @@ def measure(
     """Halt names the channel that stands in the way."""
     channels = _read_channels(recording, skip)
     strokes = _strokes(recording, channels)
-    kind: Any = "sensor_delay" if speeds_differ(strokes) else "contact_offset"
-    if not speeds_differ(strokes) and HAND in channels and not _has_current(channels[HAND]):
+    kind: Kind = "sensor_delay" if speeds_differ(strokes) else "contact_offset"
+    if kind == "contact_offset" and HAND in channels and not _has_current(channels[HAND]):
         del channels[HAND]
     if len(channels) < 2:
+        found = f"only {next(iter(channels))}" if channels else "no channel"
         raise Halt(
-            f"two channels must be able to see a contact, and there is {', '.join(channels) or 'none'}; "
+            f"{found} can see a contact, and two are needed; "
             "add a touch sensor or camera, or let the hand tap at several speeds"
         )
-    if speeds_differ(strokes):
+    if kind == "sensor_delay":
         reference, contacts, signal = HAND, len(strokes), "joint position"
     else:
         reference = min(channels, key=lambda name: get_args(Signal).index(channels[name].signal))
@@ -161,7 +162,7 @@ def _require_fit(what: str, estimate: Estimate, limit_ms: float) -> None:
         )
 
 
-def _enter(sync: Sync, name: str, kind: Any, channel: Channel, paired: _Paired) -> None:
+def _enter(sync: Sync, name: str, kind: Kind, channel: Channel, paired: _Paired) -> None:
     estimate = paired.estimate
     sync.offset_ms_by_channel[name] = _ms(estimate.offset)
     sync.residual_ms_by_channel[name] = _ms(estimate.residual)

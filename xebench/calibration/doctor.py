@@ -99,8 +99,9 @@ class _Listener:
                 continue
             seen += events
             for event in events:
-                series = event.topic, event.data.get("finger")
-                self.stamps[name].setdefault(series, []).append(event.timestamp_ns)
+                if event.topic in device.info.topics:
+                    series = event.topic, event.data.get("finger")
+                    self.stamps[name].setdefault(series, []).append(event.timestamp_ns)
         return seen
 
 
@@ -176,7 +177,7 @@ def device_checks(name: str, found: Measurement, unready: str | None) -> list[Ch
         add("rate", found.rate_hz >= LEAST_RATE * wanted, detail, advice)
     if (trip_ms := health.get("round_trip_ms")) is not None:
         advice = f", so {wanted or 0:g} Hz is out of reach; lower its `rate_hz`"
-        if 8 <= trip_ms <= 40 and health.get("latency_timer_ms", 16) > 2:
+        if trip_ms >= 8 and health.get("latency_timer_ms", 16) > 2:
             advice += f". A USB adapter's 16 ms latency timer does this: {_timer_fix(health)}"
         add("round trip", trip_ms * (wanted or 0) <= 1000, f"{trip_ms:.1f} ms", advice)
     if (timer_ms := health.get("latency_timer_ms")) is not None:

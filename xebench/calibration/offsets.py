@@ -16,6 +16,8 @@ PAIR_WITHIN_S = 0.08
 
 _FEWEST_FOR_A_FINGER = 3
 _ONE_OUTLIER_IN = 5
+_NEAR = 0.02
+"""The share of the travel, each way, over which a tap's slowness is measured."""
 
 
 class Estimate(NamedTuple):
@@ -89,16 +91,13 @@ def sensor_delay(strokes: Sequence[Stroke], pairs: Pairs, period: float) -> Esti
     return estimate
 
 
-_NEAR = 0.02
-
-
 def _around(tap: Stroke, point: float) -> Floats:
     return tap.passes(np.array([point - _NEAR, point, point + _NEAR]))
 
 
 def _rough_point(taps: Sequence[Stroke], onsets: Floats, chosen: NDArray[np.bool_]) -> float:
     points = np.linspace(0, 1, 401)[1:]
-    lags = np.array([onsets[n] - taps[n].passes(points) for n in np.flatnonzero(chosen)])
+    lags = np.array([onsets[n] - taps[n].passes(points) for n in np.flatnonzero(chosen).tolist()])
     return float(points[np.abs(lags - np.median(lags, axis=0)).sum(axis=0).argmin()])
 
 
@@ -107,7 +106,7 @@ def _regress(design: Floats, differences: Floats, period: float) -> tuple[Estima
     from scipy.special import stdtrit
 
     def fit(kept: NDArray[np.bool_]) -> tuple[Floats, Floats, float, Floats, int]:
-        inverse = np.linalg.pinv(design[kept].T @ design[kept])
+        inverse = np.linalg.pinv(design[kept].T @ design[kept]).astype(np.float64)
         solution = inverse @ design[kept].T @ differences[kept]
         errors = differences - design @ solution
         freedom = max(int(kept.sum()) - design.shape[1], 1)

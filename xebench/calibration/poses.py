@@ -58,6 +58,7 @@ class Teacher:
 
     def teach(self) -> Poses:
         """The whole record. Nothing is saved yet."""
+        self._assembly.prepare(self._task.trial_object(1))
         self._enable("The motors are about to be switched on where they stand.")
         if self._show:
             self._operator.tell(HELP)
@@ -78,8 +79,6 @@ class Teacher:
         real = any(t.gate.actuator.info.origin == "real" for t in self._tracks.values())
         if real or after_stop:
             confirm_motion(self._operator, self._watch.interrupts, what)
-        self._assembly.prepare(self._task.trial_object(1))
-        self._down.clear()
         for role in ("hand", "arm") if self._task.objects else ("hand",):
             if role in self._tracks:
                 self._tracks[role].gate.open(self._watch.clock.now_ns())

@@ -105,11 +105,11 @@ def _steps(host: Floats, device: Floats, least: float) -> list[int]:
     if len(lowest) > 3:
         rates = np.diff(lag[lowest]) / np.diff(host[lowest])
         lag = lag - np.median(rates) * host
-    # A window that is late on its own was held up on the way.
+    # A delay that comes and goes again was a hold-up on the way.
     floors = lag[lowest]
-    alone = np.flatnonzero(floors[1:-1] > np.maximum(floors[:-2], floors[2:]) + least) + 1
+    around = np.maximum(np.minimum.accumulate(floors), np.minimum.accumulate(floors[::-1])[::-1])
     steps = []
-    for before, after in pairwise(np.delete(lowest, alone).tolist()):
+    for before, after in pairwise(lowest[floors <= around + least / 2].tolist()):
         if abs(lag[after] - lag[before]) > least:
             low = np.flatnonzero(lag[before : after + 1] < max(lag[[before, after]]) - least / 4)
             steps.append(before + int(low[-1] + 1 if lag[after] > lag[before] else low[0]))

@@ -6,13 +6,14 @@ import msgspec
 
 MAX_DELAY_MS = 10_000
 
+Kind = Literal["reference", "sensor_delay", "contact_offset"]
 Milliseconds = Annotated[float, msgspec.Meta(ge=0, le=MAX_DELAY_MS)]
 
 
 class Measured(msgspec.Struct, frozen=True, kw_only=True):
     """What `calibrate clock` found out about a channel's offset."""
 
-    kind: Literal["reference", "sensor_delay", "contact_offset"]
+    kind: Kind
     """A contact offset includes key travel, so nothing is corrected with it."""
     signal: str = ""
     """What showed the contacts."""
