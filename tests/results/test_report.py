@@ -64,7 +64,7 @@ def test_a_real_piano_run_has_every_chart_and_no_stamp():
     html = page()
     for text in ("Failure reasons", "note_sequence_incorrect", "100 ms, n 20", "Piano velocity"):
         assert text in html
-    assert "throughput 2.00×" in html
+    assert "<small>2.00× (" in html
     assert '<path class="teleop"' in html
     assert html.count('<circle r="3" cx') == 2 * 56
     assert "<td>4.25</td><td>0.75</td>" in html

@@ -169,3 +169,10 @@ def test_a_custom_task_is_described_in_the_envelope(cli, root):
     assert cli("submit", folder, *FORM, *spec).status == 0
     custom = accepted("c-submission.json", root)["benchmark"]["custom_task"]
     assert (custom["id"], custom["protocol_trials"]) == ("five-tries", 5)
+
+
+@pytest.mark.parametrize("calib_id", ["001", "keyboard", "real", "trial"])
+def test_a_plain_calibration_id_does_not_mangle_the_protocols_words(calib_id):
+    screen = Screen(open_run(lab.stored("a", "a", [], calib_id=calib_id)).results)
+    event = xebench.Event("/keyboard/events", 1, {"trial_id": "a-001", "origin": "real"})
+    assert screen.event(event) == event

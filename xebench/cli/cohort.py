@@ -66,6 +66,9 @@ def _show_summary(out: Output, summary: Summary) -> None:
         "Succeeded": [wording.tally(body) for body in bodies],
         "Success": [wording.figure(body.success_pct, "%") for body in bodies],
         "95% interval": [wording.span(body.wilson_interval_pct) for body in bodies],
+        "Goal, safe or not": [
+            None if b.goal_success_pct is None else f"{b.goal_success_pct:.1f}%" for b in bodies
+        ],
         "Against teleop": [wording.pace(b.throughput) if b.throughput else None for b in bodies],
         "Checkpoint": [body.checkpoint if summary.adapted else None for body in bodies],
         "Not in σ": [None if b.eligible else f"needs {b.trials_needed} more" for b in bodies],

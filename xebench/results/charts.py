@@ -20,7 +20,7 @@ class Axis:
 
     @classmethod
     def covering(cls, values: Iterable[float], unit: str = "") -> Self:
-        top = max(max(values, default=0.0), 0.0) or 1.0
+        top = max((value for value in values if 0 < value < math.inf), default=1.0)
         power = 10.0 ** math.floor(math.log10(max(top, 1e-9) / 5))
         step = next(n * power for n in (1, 2, 5, 10, 20) if n * power * 5 >= top)
         return cls(step / 2 * math.ceil(2 * top / step), step, unit)

@@ -45,6 +45,8 @@ class Body(Tally, kw_only=True):
     eligible: bool
     trials_needed: int
     """Valid trials still to go before it is eligible."""
+    goal_success_pct: float | None
+    """For a task with safety rules: the valid trials that reached the goal, safely or not."""
     throughput: Throughput | None
     checkpoint: str | None
     adapters: list[str]
@@ -240,10 +242,12 @@ def tally(cell: Cell) -> Tally:
 
 
 def _body(cell: Cell, humans: dict[str, list[float]]) -> Body:
+    goals = [bool(t.metrics["goal_success"]) for t in cell.valid if "goal_success" in t.metrics]
     return Body(
         **msgspec.structs.asdict(tally(cell)),
         eligible=_eligible(cell),
         trials_needed=max(0, ELIGIBLE_TRIALS - cell.count.trials),
+        goal_success_pct=100 * statistics.fmean(goals) if goals else None,
         throughput=throughput(cell, humans.get(cell.key.body)),
         checkpoint=cell.key.checkpoint,
         adapters=sorted({run.results.adapter for run in cell.runs}),

@@ -11,6 +11,7 @@ import msgspec
 from xebench.errors import InputError
 from xebench.files import check_version, convert, read_json
 from xebench.results.cells import without_copies
+from xebench.results.record import results_path
 from xebench.results.runs import LeftOut, Run, find_runs, require_runs
 
 FORMAT = 1
@@ -83,13 +84,19 @@ def read_manifest(path: Path) -> Selection:
         found += runs
         left_out += damaged
     excluded = _Excluded(path, manifest.exclusions)
-    left_out = [item for item in left_out if not excluded.covers(Path(item.path), None)]
+    left_out = [item for item in left_out if not excluded.covers(_file_of(item.path), None)]
     bodies = {run.path: entries[run.path.resolve()].body or run.body for run in found}
     runs, copies = without_copies(r for r in found if not excluded.covers(r.path, bodies[r.path]))
     for run in runs:
         run.body = bodies[run.path]
         _apply(entries[run.path.resolve()], run, path)
     return Selection(runs, left_out + copies + excluded.report())
+
+
+def _file_of(name: str) -> Path:
+    """A run's results file, if it has one. Its folder would also stand for any runs below it."""
+    path = results_path(Path(name))
+    return path if path.exists() else Path(name)
 
 
 def _apply(entry: Entry, run: Run, manifest: Path) -> None:
@@ -132,7 +139,7 @@ def manifest_of(selection: Selection, folder: Path) -> Manifest:
     """The manifest that gives the same cohort again, if it is stored in `folder`."""
 
     def relative(name: str) -> str:
-        return os.path.relpath(Path(name).resolve(), folder.resolve())
+        return os.path.relpath(_file_of(name).resolve(), folder.resolve())
 
     entries = [
         Entry(

@@ -9,7 +9,7 @@ from xebench.results import stats, wording
 from xebench.results.cells import Cell
 from xebench.results.charts import PERCENT, VELOCITY, Axis, Plot, Range, Ranges, Series, staircase
 from xebench.results.cohort import Summary, percents
-from xebench.results.latency import latency_by_finger
+from xebench.results.latency import RAW, latency_by_finger
 from xebench.results.record import TrialResult
 from xebench.results.runs import Run, number, seconds
 from xebench.results.session import Sync, parse_session
@@ -39,6 +39,19 @@ def success(summaries: Sequence[Summary]) -> Ranges:
         for summary in summaries
     }
     return Ranges(PERCENT, _filled(groups))
+
+
+def throughput(summaries: Sequence[Summary]) -> Ranges:
+    groups = {
+        summary.title: [
+            Range(body.body, pace.ratio, *pace.interval, wording.pace(pace))
+            for body in summary.bodies
+            if (pace := body.throughput)
+        ]
+        for summary in summaries
+    }
+    axis = Axis.covering([1, *(row.high for rows in groups.values() for row in rows)], "×")
+    return Ranges(axis, _filled(groups), band=(1, axis.high))
 
 
 def success_by_object(cells: Sequence[Cell]) -> Ranges:
@@ -105,7 +118,8 @@ def latencies(cells: Sequence[Cell]) -> Ranges:
 def corrected_latencies(cells: Sequence[Cell]) -> Ranges:
     groups: defaultdict[str, list[Range]] = defaultdict(list)
     for cell in cells:
-        timed = [(t.metrics, t.corrected_latency) for t in cell.valid if t.corrected_latency]
+        known = (trial.corrected_latency for trial in cell.valid)
+        timed = [({RAW: dict.fromkeys(found, 0.0)}, found) for found in known]
         for finger, latency in latency_by_finger(timed).items():
             if latency.corrected_s is not None and latency.uncertainty_s is not None:
                 mean, bound = 1000 * latency.corrected_s, 1000 * latency.uncertainty_s

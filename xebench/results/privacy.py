@@ -14,7 +14,7 @@ HIDDEN = "private"
 _RUN_FIELDS = {
     *("format", "run_id", "task", "policy", "run_type", "mock", "created_utc", "max_actions"),
     *("protocol_version", "limit_s", "origin", "paused", "policy_type", "xebench_version"),
-    *("trial_id", "t0_ns", "object_id", "grasp_type", "policy_config"),
+    *("trial_id", "t0_ns", "object_id", "grasp_type", "seed", "policy_config"),
 }
 _MARKER_FIELDS = {
     "/dexbench/trial": ("task", "trial_id", "t0"),
@@ -27,7 +27,11 @@ _MARKER_FIELDS = {
     "/dexbench/end": ("cause", "stopped", "timing"),
 }
 """Other markers, such as policy traces and device health, stay out whole."""
-_PROTOCOL_KEYS = {"kind", "key", "finger", "pressed_fingers", "task", "topic", "type", "cause"}
+_PROTOCOL_KEYS = {
+    *("kind", "key", "finger", "pressed_fingers", "task", "topic", "type", "cause"),
+    *("origin", "run_type", "policy_type"),
+}
+"""Their values are the protocol's own words."""
 _PRIVATE_KEY = re.compile(
     r"serial|calib|endpoint|password|secret|api_?key|(^|_)(sn|ur[il]|host(name)?|ip|mac)(_|$)", re.I
 )
@@ -43,8 +47,10 @@ class Screen:
         self._certain = re.compile(f"{_PATH_OR_URL}|{_any_of(words)}")
         # A device's whole entry may be no more than its model, which the envelope has to name.
         entries = _strings([results.session_metadata.get("hardware"), results.hardware])
-        self._words = re.compile(_any_of(words | {text for text in entries if len(text) > 5}))
-        self._private = re.compile(f"{_PATH_OR_URL}|{self._words.pattern}")
+        words |= {text for text in entries if len(text) > 5}
+        self._private = re.compile(f"{_PATH_OR_URL}|{_any_of(words)}")
+        # Topics and keys may hold a serial number. A word with no digit is theirs by chance.
+        self._serials = re.compile(_any_of({word for word in words if re.search(r"\d", word)}))
 
     def leak(self, text: str) -> str | None:
         """The part of a typed text that must not be published."""
@@ -57,7 +63,7 @@ class Screen:
             return self._private.sub(HIDDEN, value)
         if isinstance(value, dict):
             return {
-                self._words.sub(HIDDEN, key): item if key in _PROTOCOL_KEYS else self.value(item)
+                self._serials.sub(HIDDEN, key): item if key in _PROTOCOL_KEYS else self.value(item)
                 for key, item in value.items()
                 if not _PRIVATE_KEY.search(key)
             }
@@ -75,7 +81,7 @@ class Screen:
             if event.topic not in _MARKER_FIELDS:
                 return None
             data = {key: data[key] for key in _MARKER_FIELDS[event.topic] if key in data}
-        return Event(self._words.sub(HIDDEN, event.topic), event.timestamp_ns, self.value(data))
+        return Event(self._serials.sub(HIDDEN, event.topic), event.timestamp_ns, self.value(data))
 
     def results(self, results: Results) -> Results:
         """The run's allowed fields, with no trials and no summary yet."""
@@ -102,7 +108,9 @@ def _private_words(results: Results) -> set[str]:
     # A session has model and serial in one string, where the serial is the part with the digits.
     for text in _strings([session.get("hardware"), results.hardware]):
         words |= set(filter(_SERIAL.search, re.findall(r"[\w.-]+", text))) - models
-    return {word for word in words if word and len(word) > 2} - {NO_CALIBRATION}
+    return {word for word in words if word and len(word) > (3 if word.isdigit() else 2)} - {
+        NO_CALIBRATION
+    }
 
 
 def devices(results: Results) -> list[dict[str, Any]]:

@@ -6,7 +6,8 @@ numpy and scipy are imported late, and `scipy.stats` only where `scipy.special` 
 import math
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 ALPHA = 0.05
 Z = statistics.NormalDist().inv_cdf(1 - ALPHA / 2)
@@ -95,14 +96,19 @@ def ratio_interval(above: Sequence[float], below: Sequence[float]) -> Interval:
     """A seeded percentile bootstrap of the ratio of two samples' means."""
     import numpy as np
 
-    random = np.random.default_rng(0)
-    means = []
-    for sample in map(np.sort, (above, below)):
-        batches = [(_RESAMPLES // 20, len(sample))] * 20
-        picks = (random.integers(len(sample), size=shape) for shape in batches)
-        means.append(np.concatenate([sample[pick].mean(axis=1) for pick in picks]))
-    low, high = np.quantile(means[0] / means[1], [ALPHA / 2, 1 - ALPHA / 2])
+    ratios = _resampled_means(tuple(sorted(above)), 0) / _resampled_means(tuple(sorted(below)), 1)
+    low, high = np.quantile(ratios, [ALPHA / 2, 1 - ALPHA / 2])
     return float(low), float(high)
+
+
+@lru_cache(maxsize=64)  # One body's teleop trials serve each of its policies.
+def _resampled_means(sample: tuple[float, ...], seed: int) -> Any:
+    import numpy as np
+
+    random, values = np.random.default_rng(seed), np.array(sample)
+    shape, kind = (_RESAMPLES // 20, len(values)), np.min_scalar_type(max(len(values), 256))
+    picks = (random.integers(len(values), size=shape, dtype=kind) for _ in range(20))
+    return np.concatenate([values.take(pick).mean(axis=1) for pick in picks])
 
 
 def difference_interval(a: Count, b: Count) -> Interval:

@@ -52,6 +52,10 @@ class Timeline:
     """By finger, in N: the peak of each short stretch of time."""
     touch_and_velocity: list[tuple[float, float]] = field(default_factory=list)
 
+    @property
+    def peak_n(self) -> float:
+        return max((force for points in self.forces.values() for _, force in points), default=0.0)
+
 
 def read_timeline(path: Path, task: Task | None) -> Timeline:
     """Without the task, the end of the trial stands for the deciding event."""

@@ -133,7 +133,7 @@ def _check_count(run: Run) -> Iterator[Finding]:
 def _check_summary(run: Run, task: Task) -> Iterator[str]:
     try:
         again = summarised(run.results, task)
-    except (InputError, TypeError, ValueError, ArithmeticError) as error:
+    except Exception as error:  # An edited file can hold anything as a metric.
         yield f"the summary cannot be worked out from the stored trials: {describe(error)}"
         return
     for name in _FIGURES:
