@@ -13,7 +13,7 @@ from xebench_adapters.mock import MockDriver
 
 def rig_file(**tables):
     text = "".join(f"[devices.{name}]\n{keys}\n" for name, keys in tables.items())
-    Path("bench.toml").write_text(text)
+    Path("bench.toml").write_text(f"{text}[limits]\nhand_speed = 20\n")
     return "bench.toml"
 
 

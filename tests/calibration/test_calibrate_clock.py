@@ -54,6 +54,12 @@ def test_a_simulated_rig_is_calibrated_recomputed_and_used_with_nothing_typed(cl
     with pytest.raises(InputError, match="not real"):
         require_calibrated(parse_session(first), first["calib_id"])
 
+    first["sync"]["offset_ms_by_channel"][KEYS] = -4.0
+    Path("session.json").write_text(json.dumps(first))
+    mean = run(session_metadata="session.json")["summary"]["latency_by_finger"]["ring"]
+    assert mean["corrected_s"] == mean["raw_s"]
+    assert mean["uncertainty_s"] > 0.004
+
     first["sync"]["measured_by_channel"][KEYS]["kind"] = "contact_offset"
     Path("session.json").write_text(json.dumps(first))
     result = run(session_metadata="session.json")

@@ -62,7 +62,9 @@ def test_a_missed_a_bounced_and_a_late_key_leave_the_delay_as_it_is():
     events, truth = tapped(1)
     keys = [event for event in events if event.topic == KEYS]
     events = [event for event in events if event not in (keys[2], keys[5])]
-    events += [Event(KEYS, keys[n].timestamp_ns + ns, PRESS) for n, ns in ((0, 9 * 10**6), (5, 4 * 10**7))]
+    events += [
+        Event(KEYS, keys[n].timestamp_ns + ns, PRESS) for n, ns in ((0, 9 * 10**6), (5, 4 * 10**7))
+    ]
     sync = measured(events)
     found = sync.measured_by_channel[KEYS]
     assert (found.contacts, found.missed, found.extra) == (11, 1, 1)

@@ -57,10 +57,12 @@ def corrected_latency(recording: Recording, scorer: Scorer) -> dict[str, Correct
         message, aligned_ns = by_stamp[contact_ns]
         channel = channel_name(message.topic, message.fields(Tags).device)
         if channel in timeline.delays_ns:
-            shared_ms = measured[channel].bound_ms + reference_ms
+            # No key is reported before it is pressed, so a delay below zero is the reference's.
+            early_ns = max(-timeline.delays_ns[channel], 0)
+            shared_ms = measured[channel].bound_ms + max(reference_ms, early_ns / 1e6)
             scatter_ms = 2 * (timeline.offsets.residual_ms_by_channel[channel] or 0)
             corrected[finger] = Corrected(
-                raw_s - (message.timestamp_ns - aligned_ns) / 1e9,
+                raw_s - (message.timestamp_ns - aligned_ns + early_ns) / 1e9,
                 math.hypot(shared_ms, scatter_ms) / 1e3,
                 shared_ms / 1e3,
             )
