@@ -38,11 +38,13 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path, kind: type[T]) -> T:
     try:
-        return convert(json.loads(read_bytes(path)), kind, str(path))
+        document = json.loads(read_bytes(path))  # unlike msgspec, it reads a BOM and NaN
+        msgspec.json.encode(document)  # refuses half a surrogate pair, which nothing could store
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}; correct the file") from None
+    return convert(document, kind, str(path))
 
 
 def read_toml(path: Path, kind: type[T]) -> T:

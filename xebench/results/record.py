@@ -1,5 +1,6 @@
 """results.json. A file from the published tool has no `format` and loads all the same."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,7 @@ import msgspec
 
 from xebench.body import Origin
 from xebench.errors import InputError
-from xebench.files import check_version, convert, read_json, write_json
+from xebench.files import check_version, convert, read_bytes, read_json, write_json
 from xebench.results.latency import Corrected, FingerLatency
 
 FORMAT = 1
@@ -23,7 +24,7 @@ class PolicyConfig(msgspec.Struct, frozen=True):
     reasoning_effort: str | None = None
 
 
-class TrialResult(msgspec.Struct, kw_only=True):
+class TrialResult(msgspec.Struct, kw_only=True, gc=False):
     trial_id: str = ""
     mcap: str | None = None
     """A file name in the run's folder."""
@@ -85,7 +86,8 @@ class RunFields(msgspec.Struct, kw_only=True):
     @property
     def devices(self) -> dict[str, Any]:
         """The hardware by the session file and by the rig itself."""
-        return {**(self.session_metadata.get("hardware") or {}), **self.hardware}
+        named = self.session_metadata.get("hardware") or {}
+        return (named if isinstance(named, dict) else {"hardware": named}) | self.hardware
 
 
 class Results(RunFields, kw_only=True):
@@ -119,6 +121,11 @@ def results_path(path: Path) -> Path:
 
 def read_results(path: Path) -> Results:
     path = results_path(path)
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        results = msgspec.json.decode(read_bytes(path), type=Results)
+        check_version(path, results.format or 0, FORMAT)
+        return results
+    # Four times slower, but it reads a BOM and NaN, and puts a newer format before its symptoms.
     document = read_json(path, dict[str, Any])
     check_version(path, convert(document.get("format") or 0, int, f"{path}: format"), FORMAT)
     return convert(document, Results, str(path))
