@@ -1,6 +1,5 @@
 """A parametric six-joint arm made of primitives."""
 
-import hashlib
 from typing import Annotated
 
 import msgspec
@@ -8,7 +7,7 @@ import mujoco
 from msgspec import Meta
 
 from xebench_adapters.sim.hand import PALM_THICKNESS
-from xebench_adapters.sim.robot import ArmModel, add_servo
+from xebench_adapters.sim.robot import ArmModel, add_servo, digest
 
 _X, _Y, _Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 
@@ -55,9 +54,8 @@ def build_arm(shape: ArmShape) -> ArmModel:
         )
         start = end
     body.add_site(name="palm", pos=(0, 0, -0.03 - PALM_THICKNESS))
-    digest = hashlib.sha256(msgspec.json.encode(shape)).hexdigest()[:8]
     return ArmModel(
-        name="simulated arm" if shape == ArmShape() else f"simulated arm {digest}",
+        name="simulated arm" if shape == ArmShape() else f"simulated arm {digest(shape)}",
         spec=spec,
         palm="palm",
         posture={name: link[2] for name, link in chain.items()},

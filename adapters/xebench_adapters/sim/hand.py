@@ -1,6 +1,5 @@
 """One parametric hand made of primitives, and the three bodies that ship."""
 
-import hashlib
 import math
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import mujoco
 from msgspec import Meta
 
 from xebench_adapters.sim.keys import Triple
-from xebench_adapters.sim.robot import Fingertip, HandModel, add_servo
+from xebench_adapters.sim.robot import Fingertip, HandModel, add_servo, digest
 from xebench_adapters.sim.scene import BOX, STIFF
 
 LINKS = {"knuckle": 0.048, "middle": 0.032, "tip": 0.026}
@@ -97,8 +96,8 @@ def build_hand(shape: HandShape) -> HandModel:
 
 
 def _name(shape: HandShape) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(shape)).hexdigest()[:8]
-    return "simulated hand " + next((name for name, s in SHAPES.items() if s == shape), digest)
+    shipped = (name for name, known in SHAPES.items() if known == shape)
+    return f"simulated hand {next(shipped, digest(shape))}"
 
 
 def _add_digit(

@@ -13,7 +13,7 @@ from xebench.rig.devices import Vector
 from xebench.rig.poses import Poses
 from xebench.tasks.task import FINGERS
 from xebench_adapters.sim.keys import Keyboard
-from xebench_adapters.sim.robot import HandModel, named_pose, servo_joints
+from xebench_adapters.sim.robot import HandModel, named_pose, servo_joints, servo_moment
 
 HOVER = 0.010
 OVERSHOOT = 0.002
@@ -29,14 +29,10 @@ class Fingers:
     def __init__(self, hand: HandModel) -> None:
         self._hand = hand
         self._model = model = hand.spec.copy().compile()
-        self._data = data = mujoco.MjData(model)
+        self._data = mujoco.MjData(model)
         self.joints = servo_joints(model, hand.max_speed)
-        mujoco.mj_forward(model, data)
-        moment = np.zeros((model.nu, model.nv))
-        rows = (data.moment_rownnz, data.moment_rowadr, data.moment_colind)
-        mujoco.mju_sparse2dense(moment, data.actuator_moment, *rows)
         # Joints that share a tendon share its length.
-        self._spread = np.linalg.pinv(moment)
+        self._spread = np.linalg.pinv(servo_moment(model))
         kind = int(mujoco.mjtEq.mjEQ_JOINT)
         self._linked = [link for link in range(model.neq) if int(model.eq_type[link]) == kind]
 

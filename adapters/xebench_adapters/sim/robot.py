@@ -1,8 +1,10 @@
 """What the bench needs to know of a hand and an arm, whoever modelled them."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import msgspec
 import mujoco
 import numpy as np
 
@@ -83,3 +85,17 @@ def servo_joints(model: mujoco.MjModel, max_speed: float) -> Joints:
         ranges[servo] = model.jnt_range[model.actuator_trnid[servo, 0]]
     names = tuple(model.actuator(servo).name for servo in range(model.nu))
     return Joints(names, ranges[:, 0].copy(), ranges[:, 1].copy(), np.full(model.nu, max_speed))
+
+
+def servo_moment(model: mujoco.MjModel) -> Vector:
+    """How far each servo (a row) moves for a radian of each joint (a column)."""
+    data, moment = mujoco.MjData(model), np.zeros((model.nu, model.nv))
+    mujoco.mj_forward(model, data)
+    rows = (data.moment_rownnz, data.moment_rowadr, data.moment_colind)
+    mujoco.mju_sparse2dense(moment, data.actuator_moment, *rows)
+    return moment
+
+
+def digest(shape: msgspec.Struct) -> str:
+    """What tells a body of the user's own dimensions from every other."""
+    return hashlib.sha256(msgspec.json.encode(shape)).hexdigest()[:8]
