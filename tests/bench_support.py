@@ -24,19 +24,17 @@ def calls():
 
 
 class Watched(MockDriver, frozen=True):
-    """Logs the calls on its hand, and keeps the wall's time."""
+    """Logs the calls on its hand. Its waits take no time, unless it keeps to the wall."""
 
     origin: str = "real"
-    serial: str = "1"
+    by_the_wall: bool = False
     fault_after_commands: int | None = None
 
     def build(self, name, bench):
-        bench.realtime = self.fault_after_commands is None
+        bench.realtime = self.by_the_wall
         devices = super().build(name, bench)
         for device in devices:
-            device.info = replace(
-                device.info, origin=self.origin, serial=f"{self.serial} {Path.cwd()}"
-            )
+            device.info = replace(device.info, origin=self.origin, serial=str(Path.cwd()))
         made = []
 
         def logged(method, call):

@@ -136,13 +136,13 @@ def test_a_users_adapter_is_tapped_through_its_press_action(cli):
     assert sync["offset_ms_by_channel"][KEYS] == pytest.approx(0, abs=3)
 
 
-def real_rig(cli, more=""):
+def real_rig(cli):
     """A body that passes for real, with the poses of the mock."""
     watched = 'driver = "bench_support:Watched"\n'
-    rig = rig_file(body=watched + 'origin = "mock"\nfault_after_commands = 0')
+    rig = rig_file(body=watched + 'origin = "mock"')
     assert cli("calibrate", "poses", "--rig", rig).status == 0
     Path("calls.log").unlink()
-    return rig_file(body=watched + more)
+    return rig_file(body=watched + "by_the_wall = true")
 
 
 def test_a_real_hand_taps_only_once_confirmed_and_is_stopped_on_every_way_out(cli):
@@ -181,7 +181,7 @@ def test_a_person_taps_and_gets_a_contact_offset():
 
 
 def test_the_example_records_are_marked_as_emulated_and_still_load(root):
-    example = parse_session(json.loads((root / "calib/leap-piano.session.json").read_text()))
+    example = parse_session(json.loads((root / "calib/example.emulated.session.json").read_text()))
     assert example.sync.measured_from.origin == "emulated"
     assert max(example.sync.residual_ms_by_channel.values()) < 5
 
@@ -196,3 +196,10 @@ def test_the_emulated_piano_bench_has_residuals_under_5_ms(cli):
     summary = xebench.run("piano-seq", rig="leap-piano", **options)["summary"]
     assert summary["sync_metrics"].keys() == {NOTES, TOUCH}
     assert summary["latency_by_finger"]["index"]["corrected_s"] > 0
+
+
+@pytest.mark.slow
+def test_a_hand_with_no_keys_closes_in_the_air_where_only_the_camera_sees_it(cli):
+    sync = cli(*CLOCK, "--rig", "sim-arm").json["sync"]
+    assert sync["measured_from"]["left_out"] == [TOUCH]
+    assert sync["offset_ms_by_channel"]["/camera/front/depth"] == pytest.approx(0, abs=50)

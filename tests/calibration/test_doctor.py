@@ -39,7 +39,7 @@ def test_every_device_is_reported_whichever_fail_and_nothing_is_switched_on(cli)
     failed = {key for key, check in checks.items() if check["status"] == "failed"}
     assert failed == {
         ("absent", "connection"),
-        ("dying", "set-up"),
+        ("dying", "readings"),
         ("slow", "rate"),
         ("miscounted", "clock"),
     }

@@ -78,7 +78,7 @@ def test_a_real_hand_is_not_switched_on_without_a_person(cli):
 
 
 def test_home_and_grasps_are_taught_inside_the_workspace():
-    rig = rig_file(body='driver = "mock"')
+    rig = rig_file(body=f'{REAL}\norigin = "mock"')
     limits = "palm_speed = 1\nworkspace_max = [0.7, 0.4, 0.26]\n"
     Path(rig).write_text(Path(rig).read_text() + limits)
     with AtTerminal(*POSES, rig, "--task", "pick-place-ab") as person:

@@ -12,7 +12,7 @@ from xebench.calibration.offsets import Estimate, Pairs
 from xebench.calibration.strokes import Stroke, find_strokes, press_starts, speeds_differ
 from xebench.errors import Halt, InputError, UnknownName
 from xebench.recording.align import declared_counters, declared_devices
-from xebench.recording.clock_offsets import Kind, Measured
+from xebench.recording.clock_offsets import Kind, Measured, Provenance
 from xebench.recording.clocks import channel_name, shared_topics
 from xebench.recording.reader import Recording
 from xebench.results.session import Alignment, Sync
@@ -26,6 +26,8 @@ METHODS = {
     "contact_offset": "paired contacts, key travel included",
 }
 HEALTH = "/dexbench/health"
+IN_AIR = "closed_in_air"
+"""Set in the metadata where the hand had no key to tap, so that its fingertips met nothing."""
 
 _SIGNALS: dict[str | None, Signal] = {"keyboard": "key", "midi": "note", "touch": "touch"}
 
@@ -64,6 +66,7 @@ def measure(
         contacts, signal = len(channels[reference].onsets()[0]), channels[reference].signal
     _require_contacts(reference, contacts, "")
     sync = Sync(reference_channel=reference, method=METHODS[kind])
+    sync.measured_from = Provenance(left_out=sorted(channels.skipped))
     base = channels.pop(reference)
     clock = _clock(base)
     own_delay_ms = (clock.get("clock_error_ms") or 0) + _round_trip_ms(recording, reference)
@@ -101,6 +104,11 @@ def _read_channels(recording: Recording, skip: Collection[str]) -> Channels:
         raise InputError(f"{recording.path}: {error}") from None
     for name in set(skip) - channels.skipped:
         raise UnknownName("channel", name, [*channels, *channels.skipped])
+    if recording.run.get(IN_AIR):
+        for name in [n for n, channel in channels.items() if channel.signal == "touch"]:
+            if len(channels[name].onsets()[0]) < FEWEST_CONTACTS:
+                channels.skipped.add(name)
+                del channels[name]
     for name, counter in declared_counters(recording).items():
         if name in channels:
             channels[name].align(counter)

@@ -79,12 +79,17 @@ class _Listener:
         self.failed[name] = Check(name, step, status, describe(error))
 
     def start(self, trial: dict[str, Any]) -> None:
-        for step in (lambda d: d.prepare(trial), lambda d: d.zero(), lambda d: d.read()):
-            for name, device in self.working.items():
-                try:
-                    step(device)
-                except Exception as error:
-                    self.fail(name, error, "set-up")
+        for name, device in self.working.items():
+            try:
+                device.prepare(trial)
+                device.zero()
+            except Exception as error:
+                self.fail(name, error, "set-up")
+        # What piled up while the others were set up does not count towards a rate.
+        self.observe()
+        self.assembly.device_clocks.clear()
+        self.stamps = {name: {} for name in self.stamps}
+        self.bytes = dict.fromkeys(self.bytes, 0)
 
     def observe(self) -> list[Event]:
         seen: list[Event] = []

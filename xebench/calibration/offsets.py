@@ -88,7 +88,9 @@ def sensor_delay(strokes: Sequence[Stroke], pairs: Pairs, period: float) -> Esti
         design = np.column_stack([np.ones(len(taps)), own * (after - before)[:, None]])
         estimate, solution = _regress(design, onsets - passed, period)
         points += np.clip(solution[1:], -1, 1) * 2 * _NEAR
-    return estimate
+    # Joints are taken to move evenly between readings. No number of taps averages that error out.
+    between = float(np.median(np.concatenate([np.diff(tap.times) for tap in taps]))) / 8
+    return estimate._replace(bound=float(np.hypot(estimate.bound, between)))
 
 
 def _around(tap: Stroke, point: float) -> Floats:

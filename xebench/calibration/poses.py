@@ -118,7 +118,7 @@ class Teacher:
             self._settle_on(
                 f"{grasp_type}: put the {thing} in the middle of zone A, bring the palm to it "
                 "and close the hand on it",
-                {"hand": before and before.closed} | ({"arm": None} if arm else {}),
+                {"hand": before.closed if before else None} | ({"arm": None} if arm else {}),
                 lambda thing=thing, known=bool(before): self._try_grasp(opened, thing, known),  # type: ignore[misc]
             )
             grasps[grasp_type] = Grasp(hand.gate.sent.tolist(), self._offset(thing) or offset)

@@ -12,7 +12,6 @@ from xebench import __version__
 from xebench.calibration.clock import measure
 from xebench.errors import InputError
 from xebench.files import convert, read_bytes, replacing, sha256, write_json
-from xebench.recording.clock_offsets import Provenance
 from xebench.recording.reader import Recording
 from xebench.results.session import FORMAT, Session, parse_session, read_session
 
@@ -55,7 +54,8 @@ def write_calibration(
     with Recording(source) as recording:
         run = convert(recording.run, _Run, str(source))
         sync = measure(recording, skip, max_residual_ms)
-    sync.measured_from = Provenance(
+    sync.measured_from = msgspec.structs.replace(
+        sync.measured_from,
         origin=run.origin,
         recording=source.name,
         sha256=sha256(source),

@@ -12,7 +12,7 @@ import msgspec
 from xebench.body import SECOND, Operator, WallClock
 from xebench.calibration.attended import Attended, confirm_motion
 from xebench.calibration.channels import HAND, Channels
-from xebench.calibration.clock import FEWEST_CONTACTS, HEALTH
+from xebench.calibration.clock import FEWEST_CONTACTS, HEALTH, IN_AIR
 from xebench.errors import DeviceFault, Halt, InputError, XebenchError, describe
 from xebench.models import Action, Adapter, Event
 from xebench.recording.message import encode
@@ -62,6 +62,7 @@ class Tapping:
             "adapter": assembly.path.stem,
             "origin": assembly.origin,
             "hardware": assembly.hardware,
+            IN_AIR: not (self.by_person or self.task.fingers),
             "body": {"devices": {name: device.info for name, device in assembly.devices.items()}},
         }
 

@@ -38,6 +38,7 @@ from xebench.tasks import find_task, keypress
 @with_output
 def command(
     out: Output,
+    /,
     source: Path | None,
     output: Path,
     skip: tuple[str, ...],
@@ -127,6 +128,8 @@ def _show(out: Output, output: Path, source: Path, written: Written) -> None:
     out.table(headers, rows, f"{session.calib_id} (times in ms, 95% bounds)")
     if any(found.kind == "contact_offset" for found in sync.measured_by_channel.values()):
         out.say("A contact offset includes key travel, so latency is not corrected with it.")
+    if sync.measured_from.left_out:
+        out.say(f"Not measured, so not corrected: {', '.join(sync.measured_from.left_out)}.")
     if sync.measured_from.origin not in (None, "real"):
         out.say(f"The body was not real (origin: {sync.measured_from.origin}).", "bold yellow")
     if written.earlier:

@@ -8,6 +8,7 @@ import msgspec
 from xebench.calibration.doctor import examine
 from xebench.calibration.rig_task import assemble
 from xebench.cli.output import Output, with_output
+from xebench.cli.terminal import Terminal
 from xebench.errors import Halt, InputError
 from xebench.files import plain, write_json
 from xebench.rig.assembly import Assembly
@@ -28,8 +29,10 @@ def command(
 ) -> None:
     if not 0.5 <= seconds <= 600:
         raise InputError(f"--seconds is {seconds:g}; give 0.5 to 600")
-    assembly, found = assemble(lambda name: Assembly(rig, name, emulate=emulate), task)
-    with Interrupts() as interrupts:
+    with Interrupts() as interrupts, Terminal() as terminal:
+        assembly, found = assemble(
+            lambda name: Assembly(rig, name, emulate=emulate, operator=terminal), task
+        )
         report = examine(assembly, found, seconds, output, interrupts)
     # In a folder of its own, since a record beside the poses would count as a changed calibration.
     records = assembly.bench.records

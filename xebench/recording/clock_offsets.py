@@ -36,6 +36,8 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     sha256: str = ""
     hardware: dict[str, Any] = {}
     """The devices, where the rig itself named them."""
+    left_out: list[str] = []
+    """The channels that were skipped, or that had nothing to sense."""
     xebench_version: str = ""
 
 
