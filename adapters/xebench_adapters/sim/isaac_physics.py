@@ -13,6 +13,7 @@ from xebench.errors import DeviceFault
 from xebench.rig.devices import Vector
 from xebench_adapters.sim.isaac_export import usd_name
 from xebench_adapters.sim.physics import Physics, Placement
+from xebench_adapters.sim.robot import servo_moment
 from xebench_adapters.sim.scene import Scene
 
 
@@ -24,11 +25,7 @@ class IsaacPhysics(Physics):
         self._model = model = scene.spec.compile()
         self.step_ns = round(model.opt.timestep * SECOND)
         self._count = len(scene.qpos["hand"])
-        data, moment = mujoco.MjData(model), np.zeros((model.nu, model.nv))
-        mujoco.mj_fwdPosition(model, data)
-        rows = (data.moment_rownnz, data.moment_rowadr, data.moment_colind)
-        mujoco.mju_sparse2dense(moment, data.actuator_moment, *rows)
-        self._moment = moment[:, : self._count]
+        self._moment = servo_moment(model)[:, : self._count]
         self._on_joints = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
         self._targets = scene.start["hand"]
         self._resources = ExitStack()
