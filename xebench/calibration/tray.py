@@ -30,9 +30,9 @@ Corners = Sequence[Sequence[float]]
 
 PIXEL_SIZE = 0.004
 """Finer images are thinned out to about this, in m."""
-TALLEST_OBJECT = 0.12
-HEADROOM = 0.02
-"""Above the tallest object, in m, for one that has come to rest tilted."""
+TALLEST_OBJECT = 0.10
+ABOVE_WALLS = 0.02
+"""Whatever is this much higher than the walls, in m, is no part of the empty tray."""
 LEAST_TOLERANCE = 0.004
 WEAKEST_CM2 = 8.0
 SIZE_SPREAD = 2.0
@@ -62,15 +62,19 @@ def calibrate(
                 name: round(float(np.median([sight.signal for sight in sights])), 2)
                 for name, sights in seen.items()
             }
-            tallest = max(np.median([s.height for s in sights]) for sights in seen.values())
             return replace(
                 candidate,
                 signals=signals,
                 threshold=min(signals.values()) / 2,
                 largest=max(signals.values()) * SIZE_SPREAD,
-                ceiling=float(tallest) + HEADROOM,
+                heights={name: _height(sights) for name, sights in seen.items()},
             )
     raise Halt(str(problem))
+
+
+def _height(sights: list[Sight]) -> float:
+    heights = np.concatenate([sight.heights for sight in sights])
+    return max(round(float(np.percentile(heights, 90)), 4), 0.001)
 
 
 def _problem(name: str, sights: list[Sight], floor: float) -> str | None:
@@ -130,7 +134,7 @@ def survey_tray(empty: Sequence[Event], corners: Corners, wall_height: float) ->
         window=window,
         stride=stride,
         noise=noise,
-        ceiling=TALLEST_OBJECT,
+        heights={"any": TALLEST_OBJECT},
         threshold=WEAKEST_CM2,
         largest=1e4,
         empty=png(np.rint(image / STORED_UNIT).clip(0, 2**16 - 1).astype(np.uint16)),
@@ -216,7 +220,7 @@ def _empty_image(
 ) -> tuple[Image, float]:
     """The three channels of a calibration's `empty`, and the noise."""
     mean = _mean(depths)
-    measured = (mean > 0) & (eye_height + descent * mean < wall_height + HEADROOM)
+    measured = (mean > 0) & (eye_height + descent * mean < wall_height + ABOVE_WALLS)
     rises = (mean - depths) * (depths > 0) * measured
     noise = float(np.median(rises.std(axis=0)[measured]))
     smooth = np.array([cv2.medianBlur(rise, 3) for rise in rises])
@@ -225,5 +229,5 @@ def _empty_image(
     nearer = np.maximum(smooth.max(axis=0) + spread, least)
     farther = np.maximum(spread - smooth.min(axis=0), 2 * least)
     # Where the tray was hidden, by a hole or by the arm, anything well above the walls counts.
-    above_walls = (wall_height + HEADROOM / 2 - eye_height) / np.minimum(descent, -0.1)
+    above_walls = (wall_height + ABOVE_WALLS / 2 - eye_height) / np.minimum(descent, -0.1)
     return np.dstack([np.where(measured, mean, above_walls), nearer, farther * measured]), noise

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
+from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,10 @@ STILL_WITHIN = 0.005
 """How far, in m, the middle of a still object may seem to wander."""
 TURNED_SHARE = 0.1
 """An object has turned once this much of it is clear of where it was."""
-LONGEST_GAP_NS = 400_000_000
-"""After a longer time without an image, nobody knows that the object lay still."""
+LONGEST_GAP_NS = 350_000_000
+"""After a longer time without seeing it there, nobody knows that the object lay still."""
+LEAST_SEEN = 0.75
+"""The share of the images since it came to rest that must show it there."""
 
 
 def _parse(document: dict[str, Any], where: str) -> TrayCalibration:
@@ -44,14 +47,25 @@ def read_calibration(path: Path) -> TrayCalibration:
     return _parse(read_json(path, dict[str, Any]), str(path))
 
 
+@dataclass
+class _Rest:
+    """A place where the object has been seen."""
+
+    sight: Sight
+    since_ns: int
+    seen_ns: int
+    seen: int = 1
+    images: int = 1
+
+
 class TrayScorer:
     """Takes a camera's events in their order of arrival."""
 
-    def __init__(self, calibration: TrayCalibration) -> None:
+    def __init__(self, calibration: TrayCalibration, object_id: str | None = None) -> None:
         self.calibration = calibration
         self.depth_topic = depth_topic(calibration.camera)
         self.colour_topic = colour_topic(calibration.camera)
-        self._view = TrayView(calibration)
+        self._view = TrayView(calibration, object_id)
         self.reset()
 
     def announcement(self, stamp_ns: int) -> Event:
@@ -61,9 +75,8 @@ class TrayScorer:
 
     def reset(self) -> None:
         self._colour: Event | None = None
-        self._last_ns = 0
         self._last_image = b""
-        self._still: tuple[int, Sight] | None = None
+        self._rests: list[_Rest] = []
 
     def take(self, event: Event) -> Event | None:
         """The state that a depth event shows. ValueError if it does not fit the calibration."""
@@ -72,25 +85,32 @@ class TrayScorer:
         if event.topic != self.depth_topic:
             return None
         now_ns = event.timestamp_ns
-        if not 0 < now_ns - self._last_ns <= LONGEST_GAP_NS:
-            self._still = None
         repeated = self.calibration.noise > 0 and event.data["data"] == self._last_image
-        self._last_ns, self._last_image = now_ns, event.data["data"]
+        self._last_image = event.data["data"]
         colour = self._colour
         fresh = colour.data if colour and now_ns - colour.timestamp_ns <= LONGEST_GAP_NS else None
         sight = self._view.look(self._view.depth(event.data), fresh)
-        status = "frozen" if repeated else sight.status
-        if status != "inside":
-            self._still = None
-        elif self._still is None or self._moved(self._still[1], sight):
-            self._still = now_ns, sight
+        status = "frozen" if repeated and sight.status != "blind" else sight.status
         state = {
             "object_inside": status == "inside",
-            "stable_duration_s": (now_ns - self._still[0]) / 1e9 if self._still else 0.0,
+            "stable_duration_s": self._still_for(sight if status == "inside" else None, now_ns),
             "status": status,
             "signal_cm2": round(sight.signal, 2),
         }
         return Event(TRAY, now_ns, state)
+
+    def _still_for(self, sight: Sight | None, now_ns: int) -> float:
+        """One noisy image counts for nothing, but does not start the second afresh."""
+        rests = [rest for rest in self._rests if 0 < now_ns - rest.seen_ns <= LONGEST_GAP_NS]
+        for rest in rests:
+            rest.images += 1
+            if sight and not self._moved(rest.sight, sight):
+                rest.seen, rest.seen_ns = rest.seen + 1, now_ns
+        self._rests = [rest for rest in rests if rest.seen + 1 >= LEAST_SEEN * rest.images]
+        here = [r for r in rests if r.seen_ns == now_ns and r.seen >= LEAST_SEEN * r.images]
+        if sight and not here:
+            self._rests.append(_Rest(sight, now_ns, now_ns))
+        return (now_ns - here[0].since_ns) / 1e9 if here else 0.0
 
     def _moved(self, then: Sight, now: Sight) -> bool:
         # Holes come and go, so only pixels that both images know are compared.
@@ -129,7 +149,7 @@ def recompute(recording: Recording, calibration: TrayCalibration | None = None) 
                 "leave out --from-depth"
             )
         calibration = _parse(stored[0].data, f"{recording.path}: {CALIBRATION}")
-    scorer = TrayScorer(calibration)
+    scorer = TrayScorer(calibration, str(recording.run.get("object_id")))
     recorded = {message.timestamp_ns for message in recording.stream({TRAY})}
     for event in _images(recording, scorer):
         try:

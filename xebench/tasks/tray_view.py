@@ -2,7 +2,7 @@
 
 Pixels that are nearer than the empty tray become points in the tray's frame. An object is inside
 if one patch of them lies wholly between the walls, and nothing else is on, in or just above the
-tray, or in front of the patch.
+tray, or hides much of the patch.
 """
 
 from dataclasses import dataclass
@@ -26,15 +26,22 @@ WALL_SLACK = 0.007
 """How far, in m, a point may seem to be past a wall's inner face."""
 RIM = 0.03
 """The band around the tray, in m, that must be clear."""
-CLEARANCE = 0.04
-"""The space above the ceiling, in m, that must be clear."""
+HEADROOM = 0.014
+"""An object that reaches this much higher, in m, than when it was calibrated is tilted. It may be
+leaning on the rim, so it gets no slack."""
+MOST_TILTED = 1.55
+"""How many times its own height a tilted object may reach. A cube on an edge reaches 1.41."""
+CLEARANCE = 0.06
+"""The space above the tallest object, in m, that must be clear."""
 EDGE_JUMP = 0.02
 """A pixel this far behind its neighbour may be a blend of two surfaces."""
 SPECK_CM2 = 1.2
+PLAINLY_SEEN = 0.6
+"""With this share of its own signal, an object may be partly behind something high above it."""
 MOST_HOLES = 0.35
 """The share of the tray that may have no reading."""
-MOST_HOLES_AROUND = 0.5
-"""And the share of the pixels around the object."""
+HIDING_CM2 = 35.0
+"""A hole this large beside the object could hide the rest of a hand."""
 COLOUR_STEP = 40
 """Of 255, in any channel."""
 DEEPEST_SHADOW = 0.4
@@ -65,11 +72,10 @@ class TrayCalibration(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     stride: Annotated[int, msgspec.Meta(ge=1)]
     noise: float
     """The standard deviation of one pixel. A camera that has any never repeats an image."""
-    ceiling: Positive
-    """No point of an object is higher."""
     threshold: Positive
     largest: Positive
     signals: dict[str, float] = {}
+    heights: Annotated[dict[str, Positive], msgspec.Meta(min_length=1)]
     empty: bytes
     """A PNG of the window: depth, and how much nearer and how much farther counts as a change."""
     empty_colour: bytes | None = None
@@ -84,7 +90,8 @@ class Sight:
     patch: Image
     known: Image
     """The pixels that have a reading."""
-    height: float = 0.0
+    heights: Image
+    """Of the patch's points."""
 
 
 def rays(intrinsics: tuple[float, ...], u: Image, v: Image) -> Image:
@@ -98,9 +105,12 @@ def grow(mask: Image, steps: int = 1) -> Image:
 
 
 class TrayView:
-    def __init__(self, calibration: TrayCalibration) -> None:
+    def __init__(self, calibration: TrayCalibration, object_id: str | None = None) -> None:
         """ValueError if the calibration's parts do not fit together."""
         self.calibration = c = calibration
+        self._tallest = max(c.heights.values())
+        self._height = c.heights.get(object_id or "", self._tallest)
+        self._plain_signal = PLAINLY_SEEN * c.signals.get(object_id or "", np.inf)
         left, top, right, bottom = c.window
         self._window = np.s_[top : bottom : c.stride, left : right : c.stride]
         stored = pixels({"format": "png", "data": c.empty})
@@ -119,7 +129,7 @@ class TrayView:
         """The area of a pixel at a depth of 1."""
         self.pixel_size = float(np.linalg.norm(self._eye)) * c.stride / c.intrinsics[0]
         beyond, _ = self._locate(self._rays, self._empty)
-        measured = self._farther > 0
+        self._measured = measured = self._farther > 0
         self._fixed = measured & (beyond < RIM)
         self._floor = measured & (beyond < 0)
 
@@ -140,11 +150,11 @@ class TrayView:
         raised = changed
         if self._colour is not None:
             if colour is None:
-                return Sight("blind", 0.0, changed & False, valid)
+                return Sight("blind", 0.0, changed & False, valid, np.empty(0))
             changed = raised | self._recoloured(pixels(colour), self._colour)
         known = valid | changed
         within, foreign, near, height, area = self._sort(changed, self._empty - rise * raised)
-        patch, signal = _largest_patch(within, area)
+        patch, signal = _largest_patch(within, area, self._floor & ~known)
         status = self._doubt(rise, known, near, area)
         if status is None and signal < self.calibration.threshold:
             status = "empty"
@@ -152,7 +162,7 @@ class TrayView:
             status = self._judge(patch, signal, known, foreign, area)
         if status == "inside" and measured_rise[patch].mean() < LEAST_RISE * valid[patch].mean():
             status = "empty"
-        return Sight(status, signal, patch, known, float(height[patch].max(initial=0)))
+        return Sight(status, signal, patch, known, height[patch])
 
     def _locate(self, directions: Image, depth: Image) -> tuple[Image, Image]:
         """How far points are past the walls, and above the floor."""
@@ -168,12 +178,16 @@ class TrayView:
         own, nearest = depth[at], cv2.erode(depth, _NEIGHBOURS)[at]
         surface = np.where(own - nearest > EDGE_JUMP, nearest, own)
         beyond, above = self._locate(self._rays[at], surface)
-        ceiling = self.calibration.ceiling
         within, near = np.zeros_like(changed), np.zeros_like(changed)
         height, area = np.zeros_like(depth), np.zeros_like(depth)
-        within[at] = (beyond <= WALL_SLACK) & (above <= ceiling)
-        near[at] = (beyond <= RIM) & (above <= ceiling + CLEARANCE)
-        height[at], area[at] = above, surface**2 * self._cm2
+        areas = surface**2 * self._cm2
+        close = (beyond <= RIM) & (above <= self._tallest + CLEARANCE)
+        slack, ceiling = WALL_SLACK, self._height + HEADROOM
+        if areas[(beyond <= 0) & (above > ceiling) & close].sum() > SPECK_CM2:
+            slack, ceiling = 0.0, max(ceiling, MOST_TILTED * self._height)
+        within[at] = (beyond <= slack) & (above <= ceiling)
+        near[at] = close
+        height[at], area[at] = above, areas
         return within, changed & ~within, near & ~within, height, area
 
     def _doubt(self, rise: Image, known: Image, near: Image, area: Image) -> str | None:
@@ -187,9 +201,11 @@ class TrayView:
 
     def _judge(self, patch: Image, signal: float, known: Image, foreign: Image, area: Image) -> str:
         around = grow(patch, 2) & ~patch
-        if area[around & foreign].sum() > SPECK_CM2:
+        if signal < self._plain_signal and area[around & foreign].sum() > SPECK_CM2:
             return "obstructed"
-        if 1 - known[around].mean() > MOST_HOLES_AROUND:
+        _, holes = cv2.connectedComponents((self._measured & ~known).view(np.uint8), connectivity=4)
+        beside = np.bincount(holes.ravel())[holes[around & (holes > 0)]]
+        if beside.max(initial=0) * 1e4 * self.pixel_size**2 > HIDING_CM2:
             return "blind"
         return "too_large" if signal > self.calibration.largest else "inside"
 
@@ -205,10 +221,10 @@ class TrayView:
         return cv2.medianBlur(step, 3) > COLOUR_STEP
 
 
-def _largest_patch(mask: Image, area: Image) -> tuple[Image, float]:
-    """The largest group of pixels, bridging small gaps, and its area."""
+def _largest_patch(mask: Image, area: Image, holes: Image | bool = False) -> tuple[Image, float]:
+    """The largest group of pixels, bridging small gaps and holes, and its area."""
     if not mask.any():
         return mask, 0.0
-    _, labels = cv2.connectedComponents(grow(mask).view(np.uint8))
+    _, labels = cv2.connectedComponents((grow(mask) | holes).view(np.uint8))
     areas = np.bincount(labels[mask], area[mask])
     return mask & (labels == areas.argmax()), float(areas.max())

@@ -41,6 +41,9 @@ def named(value: str, key: str, bench: Bench) -> str:
 class ArmDevice(StreamingDevice):
     """A subclass also writes `engage`, `send` and `halt`, and calls `report` with each reading."""
 
+    most_behind: float | Vector = 0.35
+    """A joint that is further from its target, in rad, is blocked or out of control."""
+
     def __init__(self, info: DeviceInfo, geometry: Any, driver: ArmDriver, bench: Bench) -> None:
         from xebench_adapters.arms.kinematics import Kinematics
 
@@ -58,7 +61,7 @@ class ArmDevice(StreamingDevice):
         self.plug: Plug | None = None
         """An emulator's cable."""
         self._seed = np.array(geometry.seed)
-        self._position = self._seed
+        self._position = self._target = self._seed
         self._stopped: SafetyStop | None = None
         if bench.emulate:
             from xebench_adapters.emulators.table import Table
@@ -86,6 +89,9 @@ class ArmDevice(StreamingDevice):
         self._position, self.blocked = position, blocked
         if blocked and self.enabled:
             self.trip(blocked)
+        elif self.enabled and (astray := np.abs(self._target - position) > self.most_behind).any():
+            joint = self.joints.names[astray.argmax()]
+            self.trip(f"{joint} is not following its target; see what holds it back")
         self.emit(Event(STATE, now_ns, {"position": position, **fields}))
 
     def trip(self, why: str) -> None:
@@ -144,12 +150,13 @@ class ArmDevice(StreamingDevice):
         self.check()
         if not self.enabled:
             self._attempt(self.engage)
-            self.enabled = True
+            self._target, self.enabled = self._position, True
 
     def command(self, targets: Vector) -> None:
         self.check()
         if not self.enabled:
             raise DeviceFault("arm_stopped", f"{self.info.identity} is stopped")
+        self._target = targets
         self._attempt(self.send, targets)
 
     def stop(self) -> None:

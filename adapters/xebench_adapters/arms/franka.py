@@ -4,9 +4,12 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from xebench.errors import DeviceFault, SafetyStop, describe
+import numpy as np
+
+from xebench.errors import DeviceFault, describe
 from xebench.loading import extra
 from xebench.rig.devices import Bench, Device, DeviceInfo, Ticks, Vector
 from xebench_adapters.arms.arm import ArmDevice, ArmDriver, named
@@ -14,9 +17,13 @@ from xebench_adapters.emulators.arm_process import EmulatorProcess
 from xebench_adapters.emulators.plug import Plug
 
 RATE_HZ = 200.0
-DYNAMICS = (0.5, 0.4, 0.1)
-"""Shares of the arm's greatest speed, acceleration and jerk."""
-STOP_WITHIN_S = 2.0
+STIFFNESS = np.array([600.0, 600, 600, 600, 250, 150, 80])
+"""N·m/rad"""
+DAMPING = np.array([50.0, 60, 50, 40, 15, 10, 5])
+"""N·m·s/rad"""
+STOP_WITHIN_S = 3.0
+EMULATED_PACE = 0.35
+"""franky-sim falls behind the clock on a busy computer, so a rehearsal moves this much slower."""
 
 _LATE_HOST = "communication_constraints_violation"
 _BLOCKING = {
@@ -36,7 +43,10 @@ class FrankaDriver(ArmDriver, frozen=True, kw_only=True):
 
 
 class FrankaArm(ArmDevice):
-    """The arm's controller is the watchdog: it stops when the 1 kHz commands cease."""
+    """One impedance controller follows the targets; planning a motion for each would oscillate.
+
+    The arm's own controller is the watchdog: it stops when the 1 kHz commands cease.
+    """
 
     def __init__(self, driver: FrankaDriver, bench: Bench) -> None:
         from xebench_adapters.arms.links import FR3
@@ -57,8 +67,10 @@ class FrankaArm(ArmDevice):
         self.emulator = None
         if bench.emulate:
             self.emulator = EmulatorProcess("arm_franka", needs="franky_sim")
+            self.joints = replace(self.joints, max_speed=self.joints.max_speed * EMULATED_PACE)
             self.plug = Plug(driver.emulator, self.emulator.close)
         self._robot: Any = None
+        self._motion: Any = None
         self._talking = threading.Lock()
         self._ticks: int | None = None
 
@@ -68,15 +80,13 @@ class FrankaArm(ArmDevice):
         if self.emulator:
             self._address = self.emulator.start(self.poses().home)
             realtime = franky.RealtimeConfig.Ignore
-        dynamics = franky.RelativeDynamicsFactor(*DYNAMICS)
-        self._robot = franky.Robot(self._address, dynamics, realtime_config=realtime)
+        self._robot = franky.Robot(self._address, realtime_config=realtime)
 
     def poll(self) -> None:
         began = time.monotonic()
         with self._talking:
             if self.enabled:
-                with suppress(SafetyStop):
-                    self._guarded(self._robot.poll_motion)
+                self._watch_motion()
             state = self._robot.state
             if (ticks := state.time.to_msec()) != self._ticks:
                 self._ticks = ticks
@@ -86,15 +96,13 @@ class FrankaArm(ArmDevice):
                 self.report(blocked, state.q, velocity=state.dq, effort=state.tau_J, ticks=ticks)
         time.sleep(max(began + 1 / RATE_HZ - time.monotonic(), 0.001))
 
-    def _guarded(self, call: Any, *arguments: Any, **options: Any) -> Any:
-        """The error that ended a motion comes out of whichever call is next."""
+    def _watch_motion(self) -> None:
         try:
-            return call(*arguments, **options)
+            self._robot.poll_motion()
         except self._franky.ControlException as error:
             if _LATE_HOST in str(error):
                 raise self._late() from None
             self.trip(describe(error))
-            self.check()
 
     def _late(self) -> DeviceFault:
         return self._lost("this computer missed its 1 kHz deadlines; check the kernel and network")
@@ -106,17 +114,18 @@ class FrankaArm(ArmDevice):
                 self._robot.recover_from_errors()
             if why := _BLOCKING.get(self._robot.state.robot_mode.name):
                 raise DeviceFault("arm_blocked", f"{self.info.identity}: {why}")
+            self._motion = self._franky.JointImpedanceTrackingMotion(STIFFNESS, DAMPING)
+            self.send(self._robot.state.q)
+            self._robot.move(self._motion, asynchronous=True)
 
     def send(self, targets: Vector) -> None:
-        motion = self._franky.JointMotion(targets, return_when_finished=False)
-        with self._talking:
-            self._guarded(self._robot.move, motion, asynchronous=True)
+        self._motion.set_reference(self._franky.JointReference(targets))
 
     def halt(self) -> None:
         # A ControlException says that the arm has ended the motion itself.
         with self._talking, suppress(self._franky.ControlException):
             if self._robot.poll_motion():
-                self._robot.move(self._franky.JointStopMotion(), asynchronous=True)
+                self._robot.move(self._franky.TorqueStopMotion(DAMPING), asynchronous=True)
                 if not self._robot.join_motion(STOP_WITHIN_S):
                     self._robot.stop()
                     self._robot.join_motion(STOP_WITHIN_S)

@@ -1,6 +1,9 @@
 """Universal Robots arms, through ur-rtde."""
 
-import threading
+import os
+import select
+import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,15 +13,14 @@ from xebench.body import SECOND
 from xebench.errors import DeviceFault
 from xebench.loading import extra
 from xebench.rig.devices import Bench, Device, DeviceInfo, Ticks, Vector
+from xebench_adapters.arms import ur_control
 from xebench_adapters.arms.arm import ArmDevice, ArmDriver, named
 from xebench_adapters.emulators.arm_process import EmulatorProcess
 from xebench_adapters.emulators.plug import Plug
 
 RATE_HZ = 125.0
 """Every controller can deliver this."""
-WATCHDOG_HZ = 2.0
-LOOKAHEAD_S, GAIN = 0.06, 300
-STOP_WITHIN_S = 1.5
+START_WITHIN_S, STOP_WITHIN_S = 20.0, 1.5
 RUNNING = 7
 
 _FIELDS = [
@@ -53,7 +55,6 @@ class UrArm(ArmDevice):
         from xebench_adapters.arms.links import UR
 
         with extra("ur"):
-            import rtde_control
             import rtde_receive
         self._address = named(driver.address, "address", bench)
         info = DeviceInfo(
@@ -68,12 +69,10 @@ class UrArm(ArmDevice):
         self.emulator = EmulatorProcess("rtde") if bench.emulate else None
         self.plug = Plug(driver.emulator, self.emulator.close) if self.emulator else None
         self._receiver_class = rtde_receive.RTDEReceiveInterface
-        self._control_class = rtde_control.RTDEControlInterface
         self._period_s = bench.period_ns / SECOND
         self._receiver: Any = None
-        self._control: Any = None
-        self._talking = threading.Lock()
-        self._stamp = self._kicked = 0.0
+        self._program: subprocess.Popen[bytes] | None = None
+        self._stamp = 0.0
 
     def open(self) -> None:
         if self.emulator:
@@ -96,7 +95,7 @@ class UrArm(ArmDevice):
             effort=receiver.getActualCurrent(),
             ticks=round(stamp * 1e6),
         )
-        self._kick()
+        self._check_program(self._program)
         time.sleep(0.7 / RATE_HZ)
 
     def _safety_stop(self) -> str | None:
@@ -108,60 +107,50 @@ class UrArm(ArmDevice):
         running = self._receiver.getRobotMode() == RUNNING
         return None if running else "it is not running; power it on and release its brakes"
 
-    def _kick(self) -> None:
-        """From this thread, so that a question to the operator does not trip the watchdog."""
-        talking = self._talking
-        if self.blocked or not talking.acquire(blocking=False):
-            return
-        try:
-            if self._control and self._stamp - self._kicked > 0.1 / WATCHDOG_HZ:
-                self._kicked = self._stamp
-                if not self._control.kickWatchdog():
-                    self._explain_refusal()
-        finally:
-            talking.release()
-
-    def _explain_refusal(self) -> None:
-        time.sleep(3 / RATE_HZ)  # The reason comes on the other link.
-        if (why := self._safety_stop()) is None:
-            raise self._lost("its control program was stopped")
-        self.trip(why)
+    def _check_program(self, program: "subprocess.Popen[bytes] | None") -> None:
+        if program and program.poll() is not None:
+            time.sleep(3 / RATE_HZ)  # The reason comes on this link, and may come later.
+            if why := self._safety_stop():
+                self.trip(why)
+            elif self.enabled:
+                raise self._lost("its control program was stopped")
 
     def engage(self) -> None:
         if why := self._safety_stop() or self._unpowered():
             raise DeviceFault("arm_blocked", f"{self.info.identity}: {why}")
-        control = self._control_class(self._address)
-        self._talking, self._kicked = threading.Lock(), 0.0
-        if not control.setWatchdog(WATCHDOG_HZ):
-            control.disconnect()
-            raise self._lost("it did not accept a watchdog")
-        self._control = control
+        # Its own session keeps Ctrl-C from it, so that it can still brake the arm.
+        program = subprocess.Popen(
+            [sys.executable, "-P", "-m", ur_control.__name__, self._address, str(self._period_s)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert program.stdin and program.stdout
+        os.set_blocking(program.stdin.fileno(), False)
+        answered = select.select([program.stdout], [], [], START_WITHIN_S)[0]
+        if (answer := program.stdout.readline() if answered else b"") != ur_control.READY:
+            with program:
+                program.kill()
+            why = answer.decode(errors="replace").strip() or "its control program did not start"
+            raise self._lost(f"{why}; check that it is in Remote Control")
+        self._program = program
 
     def send(self, targets: Vector) -> None:
-        with self._talking:
-            # A target feeds the watchdog too, and a kick just after it would take its register.
-            self._kicked = self._stamp
-            if not self._control.servoJ(targets.tolist(), 0, 0, self._period_s, LOOKAHEAD_S, GAIN):
-                self._explain_refusal()
-        self.check()
+        assert self._program and self._program.stdin
+        with suppress(BrokenPipeError):  # `poll` finds out why
+            self._program.stdin.write(ur_control.TARGET.pack(*targets))
 
     def halt(self) -> None:
-        control, self._control = self._control, None
-        talking, done = self._talking, threading.Event()
-
-        def end() -> None:
-            with talking, suppress(RuntimeError):
-                braked = control.servoStop() or not control.isProgramRunning()
-                control.stopScript()
-                if braked or self._safety_stop():
-                    done.set()
-                control.disconnect()
-
-        # On a dead link, the library can wait for minutes.
-        ender = threading.Thread(target=end, daemon=True)
-        ender.start()
-        ender.join(STOP_WITHIN_S)
-        if not done.is_set():
+        program, self._program = self._program, None
+        assert program and program.stdin
+        with program:
+            program.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                program.wait(STOP_WITHIN_S)
+            program.kill()
+        if program.returncode and not (self._receiver.isConnected() and self._safety_stop()):
             raise self._lost("it did not confirm the stop, which is now left to its watchdog")
 
     def release(self) -> None:

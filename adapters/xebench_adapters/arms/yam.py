@@ -16,8 +16,6 @@ from xebench_adapters.arms.arm import ArmDevice, ArmDriver, named
 from xebench_adapters.emulators.plug import Plug
 
 RATE_HZ = 100.0
-MOST_BEHIND = np.array([0.2, 0.2, 0.2, 0.4, 0.4, 0.4])
-"""A joint that is further from its target, in rad, has hit something."""
 MOST_TRIM = np.array([0.02, 0.02, 0.02, 0.1, 0.1, 0.1])
 """How far, in rad, a target is moved to make up for sag: under 2 N·m at the maker's gains."""
 TRIM_S = 0.7
@@ -52,6 +50,8 @@ class YamArm(ArmDevice):
     """It has no brakes and no protective stop. So the driver watches for collisions, and takes
     the arm back to where it lay unpowered before it lets go."""
 
+    most_behind = np.array([0.2, 0.2, 0.2, 0.4, 0.4, 0.4])
+
     def __init__(self, driver: YamDriver, bench: Bench) -> None:
         from xebench_adapters.arms.links import YAM
         from xebench_adapters.emulators.arm_yam import YamEmulator
@@ -68,7 +68,7 @@ class YamArm(ArmDevice):
         self._robot: Any = None
         self._talking = threading.Lock()
         self._seen: tuple[Any, Any] = None, None
-        self._target = self._trim = self._rest = np.zeros(6)
+        self._trim = self._rest = np.zeros(6)
         self._sent_at = 0.0
         self._home: Vector | None = None
 
@@ -91,21 +91,20 @@ class YamArm(ArmDevice):
         feedback, state = chain.state, self._robot.get_observations()
         if feedback is not self._seen[0] and (position := state["joint_pos"]) is not self._seen[1]:
             self._seen = feedback, position
-            self._supervise(position)
             self.report(None, position, velocity=state["joint_vel"], effort=state["joint_eff"])
+            self._make_up_for_sag()
         time.sleep(max(began + 1 / RATE_HZ - time.monotonic(), 0.001))
 
-    def _supervise(self, position: Vector) -> None:
+    def trip(self, why: str) -> None:
+        if not self._stopped:
+            super().trip(why)
+            self.halt()
+
+    def _make_up_for_sag(self) -> None:
+        """The maker's model puts the payload at the flange, so a hand pulls the wrist down."""
         with self._talking:
-            behind = self._target - position
-            if not self.enabled or self._stopped:
-                return
-            if (stuck := np.abs(behind) > MOST_BEHIND).any():
-                self.trip(f"{self.joints.names[stuck.argmax()]} is blocked; free the arm")
-                self._aim(position)
-            elif time.monotonic() - self._sent_at > 0.1:
-                # The maker's model puts the payload at the flange, so a hand makes the wrist sag.
-                trim = self._trim + behind / (TRIM_S * RATE_HZ)
+            if self.enabled and not self._stopped and time.monotonic() - self._sent_at > 0.1:
+                trim = self._trim + (self._target - self._position) / (TRIM_S * RATE_HZ)
                 self._trim = trim.clip(-MOST_TRIM, MOST_TRIM)
                 self._aim(self._target)
 
@@ -166,7 +165,7 @@ class YamArm(ArmDevice):
             for target in np.linspace(self._target, goal, steps):
                 self._aim(target)
                 stopped = self._stopped_within(1 / RATE_HZ)
-                if stopped or (np.abs(target - self._measured()) > MOST_BEHIND).any():
+                if stopped or (np.abs(target - self._measured()) > self.most_behind).any():
                     self._aim(self._measured())
                     return "stopped" if stopped else "blocked"
             self._home = None

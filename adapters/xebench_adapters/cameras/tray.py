@@ -23,7 +23,7 @@ _ADVICE = {
     "blind": "the camera has too few readings of the tray; check the light and the lens",
     "frozen": "the tray's camera repeats one image; unplug it and plug it in again",
     "tray_moved": "the tray or its camera has moved; put it back, or run `xebench calibrate tray`",
-    "obstructed": "something is on or just above the tray; move it away",
+    "obstructed": "something is in, on or just above the tray; take it away",
 }
 
 
@@ -63,13 +63,17 @@ class Tray(Device):
         self._announced = False
 
     def connect(self) -> None:
+        self._start(self._load(), None)
+
+    def _start(self, calibration: "TrayCalibration | None", object_id: str | None) -> None:
         from xebench.tasks.tray import TrayScorer
 
-        self._scorer = TrayScorer(calibration) if (calibration := self._load()) else None
+        self._scorer = TrayScorer(calibration, object_id) if calibration else None
 
     def prepare(self, trial: dict[str, Any]) -> None:
         if self._scorer is None:
             raise InputError("the tray is not calibrated; run `xebench calibrate tray`")
+        self._start(self._scorer.calibration, trial.get("object_id"))
         self._status = self._fault = None
         self.zero()
 

@@ -1,0 +1,132 @@
+"""What every arm must do, against its emulator."""
+
+import json
+
+import numpy as np
+import pytest
+
+from arms_support import arm_settings, build_arm
+from xebench.errors import DeviceFault, InputError, SafetyStop
+from xebench_adapters.contract import ActuatorContract, DeviceContract, wait_for
+
+
+class ArmContract(ActuatorContract):
+    task = "pick-place-ab"
+
+    @property
+    def table(self):
+        return "\n".join(f"{k} = {json.dumps(v)}" for k, v in arm_settings(self.kind).items())
+
+    def unplug(self, device):
+        device.plug.pull()
+
+    def test_it_takes_no_command_once_stopped(self, device):
+        device.enable()
+        device.stop()
+        with pytest.raises(DeviceFault, match="is stopped"):
+            device.command(device.position())
+
+    def test_a_joint_far_from_its_target_is_a_safety_stop(self, device):
+        device.enable()
+        device.send = lambda targets: None
+        device.command(device.position() + 0.5)
+        with pytest.raises(SafetyStop, match="not following"):
+            wait_for(lambda: device.read() is None)
+        with pytest.raises(SafetyStop):
+            device.prepare({})
+        device.stop()
+        assert device.read() is not None
+        device.prepare({})
+        device.enable()
+
+    def test_a_rig_file_that_was_not_filled_in_is_refused(self, tmp_path):
+        with pytest.raises(InputError, match="is not set"):
+            build_arm(self.kind, tmp_path, emulate=False)
+
+
+class TestUr(ArmContract):
+    kind = "ur"
+
+    @staticmethod
+    def status(device):
+        return json.loads(device.emulator.tell("status"))
+
+    def test_connecting_starts_no_program_and_stopping_ends_it(self, device):
+        assert not self.status(device)["playing"]
+        device.enable()
+        assert self.status(device)["watchdog_s"] == 0.5
+        device.stop()
+        wait_for(lambda: not self.status(device)["playing"])
+        assert self.status(device)["safety"] == 1
+
+    def test_the_watchdog_is_fed_while_the_loop_waits_and_trips_when_the_driver_dies(self, device):
+        device.enable()
+        enabled = self.status(device)["heard"]
+        wait_for(lambda: self.status(device)["heard"] > enabled + 0.7)
+        assert self.status(device)["playing"]
+        device._program.kill()
+        wait_for(lambda: self.status(device)["safety"] != 1)
+        wait_for(device.unready)
+
+    @pytest.mark.parametrize("stop", ["protective", "emergency"])
+    def test_a_safety_stop_fails_the_trial_and_is_never_cleared_by_the_driver(self, device, stop):
+        device.enable()
+        here = device.position()
+        device.emulator.tell(f"{stop}_stop")
+        with pytest.raises(SafetyStop, match=f"{stop} stop"):
+            wait_for(lambda: device.command(here))
+        device.stop()
+        device.prepare({})
+        with pytest.raises(DeviceFault, match="pendant"):
+            device.enable()
+        device.emulator.tell("unlock")
+        wait_for(lambda: device.unready() is None)
+        device.enable()
+        self._moves(device)
+
+    def test_a_program_stopped_at_the_pendant_is_a_fault(self, device):
+        device.enable()
+        device.emulator.tell("end_program")
+        with pytest.raises(DeviceFault, match="program was stopped"):
+            wait_for(lambda: device.read() is None)
+
+    def test_a_silent_controller_is_stale_and_its_stop_is_not_claimed(self, device):
+        device.enable()
+        device.emulator.tell("freeze")
+        with pytest.raises(DeviceFault, match="sent nothing"):
+            wait_for(lambda: device.position() is None)
+        with pytest.raises(DeviceFault, match="did not confirm"):
+            device.stop()
+
+
+class TestYam(ArmContract):
+    kind = "yam"
+
+    def test_hung_threads_make_its_cached_readings_stale(self, device):
+        device.emulator.frozen = True
+        with pytest.raises(DeviceFault, match="sent nothing"):
+            wait_for(lambda: device.position() is None)
+
+    def test_after_a_collision_it_stops_pushing_and_stays_powered(self, device):
+        device.enable()
+        start = device.position()
+        device.emulator.obstacle[1] = start[1] + 0.05
+        device.command(start + np.array([0, 0.3, 0, 0, 0, 0]))
+        with pytest.raises(SafetyStop, match="joint2"):
+            wait_for(lambda: device.read() is None)
+        wait_for(lambda: abs(device.emulator.get_observations()["joint_eff"][1]) < 5)
+        device.stop()
+        device.prepare({})
+        assert device.emulator.running and device.emulator.fell_from is None
+
+
+@pytest.mark.slow
+class TestFranka(ArmContract):
+    kind = "franka"
+
+
+class TestEmulatedDepthCamera(DeviceContract):
+    table = 'driver = "realsense"'
+
+    def unplug(self, device):
+        device.plug.pull()
