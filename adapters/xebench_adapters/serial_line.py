@@ -59,11 +59,12 @@ class SerialLine:
         """Whatever has come, waiting up to the timeout for the first byte."""
         if not select.select([self._serial.fileno()], [], [], max(timeout_s, 0))[0]:
             return b""
-        self.arrived_ns = time.monotonic_ns()
         try:
-            return bytes(self._serial.read(65536))
+            data = bytes(self._serial.read(65536))
         except OSError:
             raise OSError("it was unplugged; plug it in again") from None
+        self.arrived_ns = time.monotonic_ns()  # after the read, so that no stamp is earlier than its bytes
+        return data
 
     def health(self) -> dict[str, Any]:
         return {"port": self._serial.port}
