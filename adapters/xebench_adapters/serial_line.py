@@ -63,7 +63,7 @@ class SerialLine:
             data = bytes(self._serial.read(65536))
         except OSError:
             raise OSError("it was unplugged; plug it in again") from None
-        self.arrived_ns = time.monotonic_ns()  # after the read, so that no stamp is earlier than its bytes
+        self.arrived_ns = time.monotonic_ns()  # after the read: never earlier than the bytes
         return data
 
     def health(self) -> dict[str, Any]:
