@@ -17,7 +17,7 @@ FLUSH_S = 0.15
 MAX_BACKLOG_BYTES = 256 << 20
 """Past this much unwritten data, other topics are dropped. Evidence is, past twice as much."""
 
-_WAKE_BYTES = 8 << 20
+_WAKE_BYTES = 1 << 20
 _OVERHEAD_BYTES = 128
 
 

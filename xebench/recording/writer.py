@@ -26,7 +26,8 @@ FORMAT_FIELD = "recording_format"
 CODEC_KEY = "xebench.codec"
 MAX_CHANNELS = 10_000
 
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20
+"""Larger buffers come fresh from the kernel each time, which costs a fifth more CPU."""
 _SPARSE = ("/dexbench/", "/keyboard/", "/midi/", "/scorer/", "/hand/command")
 _BULKY_MARKERS = ("/dexbench/actions", "/dexbench/policy_trace")
 _message_head = struct.Struct("<BQHIQQ").pack
