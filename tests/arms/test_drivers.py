@@ -1,7 +1,11 @@
 """What every arm must do, against its emulator."""
 
 import json
+import time
+from contextlib import closing
+from unittest.mock import Mock
 
+import franky
 import numpy as np
 import pytest
 
@@ -44,8 +48,17 @@ class ArmContract(ActuatorContract):
             build_arm(self.kind, tmp_path, emulate=False)
 
 
+@pytest.mark.slow
 class TestUr(ArmContract):
     kind = "ur"
+
+
+class TestUrSafety:
+    @pytest.fixture
+    def device(self, tmp_path):
+        with closing(build_arm("ur", tmp_path)) as arm:
+            arm.connect()
+            yield arm
 
     @staticmethod
     def status(device):
@@ -66,9 +79,10 @@ class TestUr(ArmContract):
         assert self.status(device)["playing"]
         device._program.kill()
         wait_for(lambda: self.status(device)["safety"] != 1)
-        wait_for(device.unready)
 
-    @pytest.mark.parametrize("stop", ["protective", "emergency"])
+    @pytest.mark.parametrize(
+        "stop", ["protective", pytest.param("emergency", marks=pytest.mark.slow)]
+    )
     def test_a_safety_stop_fails_the_trial_and_is_never_cleared_by_the_driver(self, device, stop):
         device.enable()
         here = device.position()
@@ -82,7 +96,8 @@ class TestUr(ArmContract):
         device.emulator.tell("unlock")
         wait_for(lambda: device.unready() is None)
         device.enable()
-        self._moves(device)
+        device.command(here + 0.1)
+        wait_for(lambda: np.allclose(device.position(), here + 0.1, atol=0.01))
 
     def test_a_program_stopped_at_the_pendant_is_a_fault(self, device):
         device.enable()
@@ -123,6 +138,32 @@ class TestYam(ArmContract):
 @pytest.mark.slow
 class TestFranka(ArmContract):
     kind = "franka"
+
+    def _moves(self, device):
+        """In small steps, as the gate sends them: its controller does no planning."""
+        start, goal = device.position(), self._nearby(device)
+        for target in np.linspace(start, goal, 50):
+            device.command(target)
+            time.sleep(0.01)
+        wait_for(lambda: np.abs(device.position() - goal).max() < 0.015)
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [("cartesian_reflex", SafetyStop), ("communication_constraints_violation", DeviceFault)],
+)
+def test_a_franka_reflex_fails_the_trial_unless_the_computer_caused_it(tmp_path, error, raised):
+    """franky-sim has no reflexes, so the robot here is a mock."""
+    arm, robot = build_arm("franka", tmp_path, emulate=False, address="unused", serial="A"), Mock()
+    arm._robot, arm.enabled = robot, True
+    robot.poll_motion.side_effect = franky.ControlException(f'aborted by reflex! ["{error}"]')
+    robot.state = Mock(q=np.zeros(7), robot_mode=franky.RobotMode.Reflex)
+    robot.state.current_errors.communication_constraints_violation = False
+    with pytest.raises(raised):
+        arm.poll()
+        arm.read()
+    arm.stop()
+    robot.recover_from_errors.assert_not_called()
 
 
 class TestEmulatedDepthCamera(DeviceContract):

@@ -1,6 +1,7 @@
 """What the drivers of all real arms share."""
 
 import time
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -163,6 +164,12 @@ class ArmDevice(StreamingDevice):
         if self.enabled:
             self.enabled = False
             self._attempt(self.halt)
+
+    def close(self) -> None:
+        # The rig has called `stop` before, and has reported it if that failed.
+        with suppress(DeviceFault):
+            self.stop()
+        super().close()
 
     def _attempt(self, step: Any, *arguments: Any) -> None:
         try:

@@ -48,6 +48,8 @@ class FrankaArm(ArmDevice):
     The arm's own controller is the watchdog: it stops when the 1 kHz commands cease.
     """
 
+    most_behind = 0.2
+
     def __init__(self, driver: FrankaDriver, bench: Bench) -> None:
         from xebench_adapters.arms.links import FR3
 
@@ -131,9 +133,6 @@ class FrankaArm(ArmDevice):
                     self._robot.join_motion(STOP_WITHIN_S)
 
     def release(self) -> None:
-        try:
-            self.stop()
-        finally:
-            self._robot = None
-            if self.emulator:
-                self.emulator.close()
+        self._robot = self._motion = None
+        if self.emulator:
+            self.emulator.close()

@@ -108,16 +108,17 @@ class UrArm(ArmDevice):
         return None if running else "it is not running; power it on and release its brakes"
 
     def _check_program(self, program: "subprocess.Popen[bytes] | None") -> None:
-        if program and program.poll() is not None:
+        if self.enabled and program and program.poll() is not None:
             time.sleep(3 / RATE_HZ)  # The reason comes on this link, and may come later.
             if why := self._safety_stop():
                 self.trip(why)
-            elif self.enabled:
+            elif self.enabled and program is self._program:
                 raise self._lost("its control program was stopped")
 
     def engage(self) -> None:
         if why := self._safety_stop() or self._unpowered():
             raise DeviceFault("arm_blocked", f"{self.info.identity}: {why}")
+        self._reap(STOP_WITHIN_S)
         # Its own session keeps Ctrl-C from it, so that it can still brake the arm.
         program = subprocess.Popen(
             [sys.executable, "-P", "-m", ur_control.__name__, self._address, str(self._period_s)],
@@ -127,15 +128,13 @@ class UrArm(ArmDevice):
             bufsize=0,
             start_new_session=True,
         )
-        assert program.stdin and program.stdout
+        self._program = program
+        assert program.stdin
         os.set_blocking(program.stdin.fileno(), False)
-        answered = select.select([program.stdout], [], [], START_WITHIN_S)[0]
-        if (answer := program.stdout.readline() if answered else b"") != ur_control.READY:
-            with program:
-                program.kill()
+        if (answer := self._answer(START_WITHIN_S)) != ur_control.READY:
+            self._reap(0)
             why = answer.decode(errors="replace").strip() or "its control program did not start"
             raise self._lost(f"{why}; check that it is in Remote Control")
-        self._program = program
 
     def send(self, targets: Vector) -> None:
         assert self._program and self._program.stdin
@@ -143,22 +142,30 @@ class UrArm(ArmDevice):
             self._program.stdin.write(ur_control.TARGET.pack(*targets))
 
     def halt(self) -> None:
+        assert self._program and self._program.stdin
+        self._program.stdin.close()
+        if self._answer(STOP_WITHIN_S) != ur_control.STOPPED:
+            self._reap(0)
+            if not (self._receiver.isConnected() and self._safety_stop()):
+                raise self._lost("it did not confirm the stop, which is now left to its watchdog")
+
+    def _answer(self, within_s: float) -> bytes:
+        assert self._program and self._program.stdout
+        answers = self._program.stdout
+        return answers.readline() if select.select([answers], [], [], within_s)[0] else b""
+
+    def _reap(self, patience_s: float) -> None:
         program, self._program = self._program, None
-        assert program and program.stdin
-        with program:
-            program.stdin.close()
-            with suppress(subprocess.TimeoutExpired):
-                program.wait(STOP_WITHIN_S)
-            program.kill()
-        if program.returncode and not (self._receiver.isConnected() and self._safety_stop()):
-            raise self._lost("it did not confirm the stop, which is now left to its watchdog")
+        if program:
+            with program:
+                with suppress(subprocess.TimeoutExpired):
+                    program.wait(patience_s)
+                program.kill()
 
     def release(self) -> None:
-        try:
-            self.stop()
-        finally:
-            receiver, self._receiver = self._receiver, None
-            if receiver:
-                receiver.disconnect()
-            if self.emulator:
-                self.emulator.close()
+        self._reap(STOP_WITHIN_S)
+        receiver, self._receiver = self._receiver, None
+        if receiver:
+            receiver.disconnect()
+        if self.emulator:
+            self.emulator.close()

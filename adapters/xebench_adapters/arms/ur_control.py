@@ -8,10 +8,11 @@ import os
 import select
 import struct
 import sys
+from contextlib import suppress
 from typing import Any
 
 TARGET = struct.Struct("6d")
-READY = b"ready\n"
+READY, STOPPED = b"ready\n", b"stopped\n"
 WATCHDOG_HZ = 2.0
 LOOKAHEAD_S, GAIN = 0.06, 300
 
@@ -29,8 +30,7 @@ def follow(control: Any, period_s: float) -> None:
             return
 
 
-def main() -> int:
-    """The exit status is 0 if the arm is known to have stopped."""
+def main() -> None:
     from rtde_control import RTDEControlInterface
 
     # The library prints on standard output too.
@@ -42,15 +42,16 @@ def main() -> int:
             raise RuntimeError("it did not accept a watchdog")
     except (RuntimeError, ValueError) as error:
         os.write(answers, f"{error}\n".encode())
-        return 1
+        return
     os.write(answers, READY)
     follow(control, float(sys.argv[2]))
-    if not control.isConnected():
-        return 1
-    stopped = not control.isProgramRunning() or control.servoStop()
-    control.stopScript()
-    return int(not stopped)
+    if control.isConnected():
+        if not control.isProgramRunning() or control.servoStop():
+            with suppress(BrokenPipeError):
+                os.write(answers, STOPPED)
+        control.stopScript()
 
 
 if __name__ == "__main__":
-    os._exit(main())
+    main()
+    os._exit(0)

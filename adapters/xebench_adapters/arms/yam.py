@@ -69,7 +69,7 @@ class YamArm(ArmDevice):
         self._talking = threading.Lock()
         self._seen: tuple[Any, Any] = None, None
         self._trim = self._rest = np.zeros(6)
-        self._sent_at = 0.0
+        self._moved_at = 0.0
         self._home: Vector | None = None
 
     def open(self) -> None:
@@ -103,7 +103,7 @@ class YamArm(ArmDevice):
     def _make_up_for_sag(self) -> None:
         """The maker's model puts the payload at the flange, so a hand pulls the wrist down."""
         with self._talking:
-            if self.enabled and not self._stopped and time.monotonic() - self._sent_at > 0.1:
+            if self.enabled and not self._stopped and time.monotonic() - self._moved_at > 0.1:
                 trim = self._trim + (self._target - self._position) / (TRIM_S * RATE_HZ)
                 self._trim = trim.clip(-MOST_TRIM, MOST_TRIM)
                 self._aim(self._target)
@@ -116,12 +116,17 @@ class YamArm(ArmDevice):
         self._robot.command_joint_pos(target + self._trim)
 
     def engage(self) -> None:
-        self.halt()
+        """It is already held. Aiming at where it has sagged to would let it sag further."""
+        with self._talking:
+            held_by = self._target + self._trim - self._position
+            self._trim = held_by.clip(-MOST_TRIM, MOST_TRIM)
+            self._aim(self._position)
 
     def send(self, targets: Vector) -> None:
         with self._talking:
             if not self._stopped:
-                self._sent_at = time.monotonic()
+                if (targets != self._target).any():
+                    self._moved_at = time.monotonic()
                 self._aim(targets)
 
     def halt(self) -> None:
@@ -133,7 +138,6 @@ class YamArm(ArmDevice):
     def release(self) -> None:
         if self._robot is None:
             return
-        self.enabled = False
         try:
             if np.abs(self._measured() - self._rest).max() > PARKED_WITHIN:
                 self._put_down()

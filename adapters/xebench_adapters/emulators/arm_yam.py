@@ -10,7 +10,7 @@ from xebench.rig.devices import Vector
 LAG_S = 0.03
 RESTING = np.array([0.0, 0.02, 0.02, 0.0, 0.0, 0.0])
 SAG = np.array([0.0, 0.0, -0.01, -0.06, 0.0, 0.0])
-"""How far a hand pulls the joints off their targets."""
+"""How far a hand pulls the joints off their targets, once the arm is raised."""
 
 
 class YamEmulator:
@@ -38,7 +38,8 @@ class YamEmulator:
         velocity = np.zeros(6)
         if self.running and not self.frozen:
             elapsed = (now := time.monotonic()) - self._moved_at
-            step = (self._target + SAG - self._position) * -np.expm1(-elapsed / LAG_S)
+            sag = SAG * min(self._position[1] - RESTING[1], 1)
+            step = (self._target + sag - self._position) * -np.expm1(-elapsed / LAG_S)
             position = np.minimum(self._position + step, self.obstacle)
             velocity = (position - self._position) / max(elapsed, 1e-6)
             self._position, self._moved_at, self.state = position, now, object()
