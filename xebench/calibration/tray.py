@@ -201,7 +201,7 @@ def _floor(depth: Image, lens: tuple[float, ...], outline: Image) -> Image:
         plane = np.linalg.lstsq(towards[kept], inverse[kept])[0]
         errors = np.abs(towards @ plane - inverse)
         kept = errors <= 3 * np.median(errors)
-    return plane
+    return np.asarray(plane)
 
 
 def _window(

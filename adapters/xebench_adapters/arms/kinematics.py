@@ -89,7 +89,8 @@ class Kinematics:
             near = error[:3] @ error[:3] < WITHIN_M**2 and error[3:] @ error[3:] < WITHIN_RAD**2
             # Always one step, or many very small moves would add up to none.
             if near and attempt:
-                return np.clip(configuration.q[self._order], self.lower, self.upper)
+                found: Vector = configuration.q[self._order]
+                return found.clip(self.lower, self.upper)
             try:
                 step = mink.solve_ik(configuration, [task], 1.0, "daqp", 1e-7, limits=self._limits)
             except mink.NoSolutionFound:

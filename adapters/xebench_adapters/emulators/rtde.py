@@ -27,7 +27,8 @@ _DASHBOARD = {
     b"is in remote control": b"true",
 }
 
-Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
 
 
 def _kind(name: str) -> str:
