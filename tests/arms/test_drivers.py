@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from arms_support import arm_settings, build_arm
-from xebench.errors import DeviceFault, InputError, SafetyStop
+from xebench.errors import DeviceFault, Halt, InputError, SafetyStop
 from xebench_adapters.contract import ActuatorContract, DeviceContract, wait_for
 
 
@@ -91,7 +91,7 @@ class TestUrSafety:
             wait_for(lambda: device.command(here))
         device.stop()
         device.prepare({})
-        with pytest.raises(DeviceFault, match="pendant"):
+        with pytest.raises(Halt, match="pendant"):
             device.enable()
         device.emulator.tell("unlock")
         wait_for(lambda: device.unready() is None)

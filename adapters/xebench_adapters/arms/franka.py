@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from xebench.errors import DeviceFault, describe
+from xebench.errors import DeviceFault, Halt, describe
 from xebench.loading import extra
 from xebench.rig.devices import Bench, Device, DeviceInfo, Ticks, Vector
 from xebench_adapters.arms.arm import ArmDevice, ArmDriver, named
@@ -115,7 +115,7 @@ class FrankaArm(ArmDevice):
             if self._robot.state.robot_mode.name == "Reflex":
                 self._robot.recover_from_errors()
             if why := _BLOCKING.get(self._robot.state.robot_mode.name):
-                raise DeviceFault("arm_blocked", f"{self.info.identity}: {why}")
+                raise Halt(f"{self.info.identity}: {why}")
             self._motion = self._franky.JointImpedanceTrackingMotion(STIFFNESS, DAMPING)
             self.send(self._robot.state.q)
             self._robot.move(self._motion, asynchronous=True)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from xebench.body import SECOND
-from xebench.errors import DeviceFault
+from xebench.errors import Halt
 from xebench.loading import extra
 from xebench.rig.devices import Bench, Device, DeviceInfo, Ticks, Vector
 from xebench_adapters.arms import ur_control
@@ -117,7 +117,7 @@ class UrArm(ArmDevice):
 
     def engage(self) -> None:
         if why := self._safety_stop() or self._unpowered():
-            raise DeviceFault("arm_blocked", f"{self.info.identity}: {why}")
+            raise Halt(f"{self.info.identity}: {why}")
         self._reap(STOP_WITHIN_S)
         # Its own session keeps Ctrl-C from it, so that it can still brake the arm.
         program = subprocess.Popen(
