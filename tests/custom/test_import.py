@@ -83,6 +83,15 @@ def test_handsons_two_denominators_are_never_pooled():
     assert rates == {handson.PLANNED: 25, handson.VALID: 50}
 
 
+def test_logs_imported_again_by_another_path_add_nothing(tmp_path):
+    episode("loose/a", 10, True)
+    episode("loose/b", 10, None, diagnostic_only=True)
+    for path in (Path("loose"), tmp_path / "loose"):
+        imported(handson.read(path))
+    (results,) = Path("runs").rglob("results.json")
+    assert "loose" not in results.read_text()
+
+
 def submission(folder, wins):
     rows = [
         {"task": task, "trial": n, "seed": n, "status": "scored", "success": n < wins, "steps": 30}

@@ -7,9 +7,10 @@ import pytest
 import xebench
 from results_support import edit, stored, trials
 from xebench import InputError
+from xebench.files import write_json
 from xebench.results.cohort import build_cohort, cohort_of
 from xebench.results.compare import compare
-from xebench.results.manifest import read_manifest
+from xebench.results.manifest import Selection, manifest_of, read_manifest
 
 SIM = {"format": 1, "origin": "sim", "mock": True}
 
@@ -84,6 +85,63 @@ def test_a_copied_run_counts_once_and_the_longest_copy_is_kept():
 def test_a_copy_is_known_by_its_recordings_even_if_renamed(real_run):
     edit(shutil.copytree(real_run, "runs/z"), lambda run: run.update(run_id="z", embodiment="new"))
     assert kinds(cohort()) == [("z", "copy")]
+
+
+def test_a_published_run_is_known_by_its_trials_if_renamed():
+    edit(shutil.copytree(stored("b", "h", trials(5, 20)), "runs/a"), lambda r: r.update(run_id="a"))
+    assert kinds(cohort()) == [("a", "copy")]
+
+
+def test_an_empty_model_or_checkpoint_does_not_enter_a_body_twice():
+    stored("one", "a", trials(40, 40))
+    stored("two", "a", trials(0, 40), policy_config={"model": ""}, checkpoint="", scene_set="")
+    (summary,) = cohort().summaries
+    assert (summary.body_ids, summary.mean_success_pct) == (["a"], 50)
+
+
+def test_each_checkpoint_has_a_title_of_its_own():
+    for checkpoint in ("1", "10"):
+        stored(checkpoint, "a", trials(1, 20), policy="act-100", checkpoint=checkpoint)
+    assert [s.title for s in cohort().summaries] == ["act-100 (1)", "act-100 (10)"]
+
+
+def test_two_spellings_of_a_body_are_pointed_out_and_a_manifest_joins_them():
+    stored("one", "Hand SN-1", trials(1, 40))
+    stored("two", "hand sn1", trials(2, 40))
+    assert any("'Hand SN-1' and 'hand sn1'" in label for label in cohort().summaries[0].labels)
+    runs = [{"path": "runs/one", "body": "hand"}, {"path": "runs/two", "body": " hand "}]
+    assert manifest(runs=runs).summaries[0].body_ids == ["hand"]
+
+
+def test_different_hands_under_one_rig_id_are_not_pooled():
+    for name, hand in (("one", "slim"), ("two", "broad"), ("three", "slim")):
+        stored(name, "", trials(1, 40), embodiment="rig", hardware={"hand_model_serial": hand})
+    assert cohort().summaries[0].body_ids == ["rig (broad)", "rig (slim)"]
+    assert manifest(runs=[{"path": "runs", "body": "rig"}]).summaries[0].body_ids == ["rig"]
+
+
+def test_broken_links_and_stray_recordings_are_named():
+    stored("a", "a", trials(1, 20))
+    (stored("rest", "a", []) / "results.json").rename("runs/rest/trial-002.mcap")
+    Path("runs/unmounted").symlink_to("nowhere")
+    Path("runs/loop").symlink_to("loop")
+    assert kinds(cohort()) == [(name, "damaged") for name in ("loop", "rest", "unmounted")]
+    write_json(Path("m.json"), manifest_of(Selection.of([Path("runs")]), Path()))
+    assert [item.kind for item in read_manifest(Path("m.json")).left_out] == ["excluded"] * 3
+
+
+def test_the_copy_of_an_excluded_run_does_not_count_unseen():
+    shutil.copytree(stored("a", "h", trials(1, 20)), "runs/backup")
+    found = manifest(runs=[{"path": "runs"}], exclusions=[{"path": "runs/a", "reason": "loose"}])
+    assert "its copy runs/backup counts" in found.left_out[0].reason
+
+
+def test_compare_pools_only_benchmark_runs_and_says_whose_verdicts_they_are():
+    stored("a", "h", trials(16, 20))
+    stored("warm-up", "h", trials(0, 20), run_type="practice")
+    found = compare(Path("runs"), stored("b", "h", trials(2, 20), under="other", format=1))
+    assert (found.a.valid_trials, kinds(found)) == (20, [("warm-up", "unusable")])
+    assert (found.a.published_verdicts, found.b.published_verdicts) == (True, False)
 
 
 def test_unrelated_runs_may_share_an_id():
@@ -289,3 +347,5 @@ def test_goal_success_stands_beside_safe_success():
     stored("a", "a", [unsafe, missed], task="lift", protocol_trials=2)
     (body,) = cohort().summaries[0].bodies
     assert (body.success_pct, body.goal_success_pct) == (0, 50)
+    other = stored("b", "a", [unsafe], task="lift", protocol_trials=2)
+    assert compare(Path("runs/a"), other).b.goal_success_pct == 100

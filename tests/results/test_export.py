@@ -1,5 +1,6 @@
 import csv
 import json
+import tracemalloc
 from pathlib import Path
 
 import av
@@ -9,7 +10,11 @@ import pytest
 
 import xebench
 from results_support import bench_run, edit, stored, trials
+from xebench import Event
+from xebench.recording.message import encode
 from xebench.recording.reader import Recording
+from xebench.recording.recorder import write_recording
+from xebench.results.copies import as_they_arrived
 
 
 def test_csv_has_a_row_for_each_trial_and_no_formula(cli):
@@ -41,6 +46,19 @@ def test_a_json_copy_has_the_same_events_and_counts_once(cli):
     assert cli("export", run, "--format", "json", "--output", "twin").refused("exists")
 
 
+def test_a_json_copy_holds_little_of_a_long_trial_in_memory():
+    frame = {"format": "jpeg", "data": bytes(10_000)}
+    events = (Event(f"/camera/{n % 2}", n // 2, frame) for n in range(10_000))
+    write_recording(Path("long.mcap"), {}, map(encode, events))
+    tracemalloc.start()
+    with Recording(Path("long.mcap")) as recording:
+        topics = [message.topic for message in as_they_arrived(recording)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert topics == ["/camera/0", "/camera/1"] * 5000
+    assert peak < 30e6
+
+
 def test_an_edited_run_gets_no_fresh_digests(cli, real_run):
     edit(real_run, lambda run: run["trials"][0].update(sha256="0"))
     assert cli("export", real_run, "--format", "json", "--output", "twin").status == 1
@@ -53,6 +71,7 @@ def test_successes_become_a_lerobot_dataset(cli):
     assert (done.json["trials"], done.err) == (5, "")
     info = json.loads(Path("set/meta/info.json").read_text())
     assert (info["total_episodes"], info["total_frames"]) == (5, 30)
+    assert info["robot_type"] == "private"
     last = pq.read_table("set/meta/episodes/chunk-000/file-000.parquet").to_pylist()[-1]
     assert (last["dataset_from_index"], last["dataset_to_index"]) == (24, 30)
     assert last["xebench/trial_id"].endswith("-006")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import xebench
-from results_support import bench_run, edit, published_run, stored, trials
+from results_support import CALIBRATION, ENDPOINT, bench_run, edit, published_run, stored, trials
 from xebench.results.cohort import cohort_of
 from xebench.results.manifest import Selection
 from xebench.results.report import write_report
@@ -99,6 +99,14 @@ def test_a_damaged_recording_is_named_and_the_rest_is_drawn(cli, real_run):
     done = cli("report", "runs")
     assert (done.status, "trial-003.mcap" in done.err) == (0, True)
     assert Path("report.html").read_text().count('class="deciding"') == 18
+
+
+def test_the_page_has_no_calibration_id_local_folder_or_private_error_text(real_run, tmp_path):
+    edit(real_run, lambda run: run["trials"][4].update(error=f"no reply from {ENDPOINT}"))
+    (real_run / "trial-003.mcap").unlink()
+    html = page(tmp_path / "runs")
+    assert ("no reply from private" in html, "round/trial-003.mcap" in html) == (True, True)
+    assert [text for text in (CALIBRATION, ENDPOINT, str(tmp_path)) if text in html] == []
 
 
 def test_only_a_report_is_replaced(cli, real_run):

@@ -1,3 +1,4 @@
+import base64
 import dataclasses
 import json
 from pathlib import Path
@@ -70,6 +71,22 @@ def test_nothing_private_is_in_what_is_uploaded(cli, real_run):
                 text += message.data.decode()
     assert text.count('"position"') == 20 * 15
     assert [word for word in PRIVATE if word in text] == []
+
+
+def test_the_copies_for_upload_are_not_a_second_run(cli, real_run):
+    assert cli("submit", real_run, "--recordings-only", "--output", ".").status == 0
+    done = cli("export", ".", "--output", "t.csv").json
+    assert (done["trials"], done["left_out"][0]["reason"]) == (20, "a copy of runs/round")
+
+
+def test_private_text_is_hidden_however_an_adapter_spells_it():
+    screen = Screen(open_run(lab.stored("a", "a", [], session_metadata=lab.SESSION)).results)
+    private = {"origin": "/dev/ttyUSB0", "device_id": 774411, "who": "sn-774411"}
+    private |= {"peer": "192.0.2.7:5000"}
+    public = {"ticks": 774411, "jpeg": base64.b64encode(b"\xff\xd8\xff" * 100).decode()}
+    event = screen.event(xebench.Event("/camera/cam774411", 1, private | public | {"token": "t"}))
+    assert event.topic == "/camera/camprivate"
+    assert event.data == dict.fromkeys(private, "private") | public
 
 
 def test_recordings_come_first_and_only_our_own_files_are_replaced(cli, real_run):

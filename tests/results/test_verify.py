@@ -38,6 +38,10 @@ def test_a_changed_verdict_is_exit_1_with_the_trials_name(cli, real_run):
         (lambda run: run.update(trial_count=19), "trial_count"),
         (lambda run: run.update(success_rate=0.9), "success_rate"),
         (lambda run: run.update(origin="sim"), "the run's origin"),
+        (lambda run: run.update(run_type="practice"), "the run's run_type"),
+        (lambda run: run["policy_config"].update(model="large"), "policy_config.model"),
+        (lambda run: run["session_metadata"].update(hardware={}), "session_metadata.hardware"),
+        (lambda run: run["trials"][4]["metrics"].update(goal_success=True), "round-005: goal"),
         (lambda run: run.pop("format"), "the run's format"),
     ],
 )
@@ -95,6 +99,13 @@ def test_published_latency_and_reasons_are_explained():
     assert "theirs-002: xebench has its own order" in rules(folder)
     edit(folder, lambda run: run["trials"][1].update(entry(3)))
     assert {finding.trial_id for finding in checked(folder).mismatches} == {"theirs-002"}
+
+
+def test_a_failure_taken_out_of_a_published_run_leaves_a_gap():
+    folder = published_run("keypress-ldr", [(keys(*KEYS), entry(3))] * 3)
+    (folder / "trial-002.mcap").unlink()
+    edit(folder, lambda run: run.update(trials=run["trials"][::2], trial_count=2))
+    assert list(map(str, checked(folder).mismatches)) == ["theirs-003: it is listed as trial 2"]
 
 
 def test_a_published_release_counted_as_a_note_is_explained():

@@ -1,5 +1,6 @@
 """xebench cohort"""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from xebench.cli.output import Output, printable, with_output
 from xebench.errors import InputError
 from xebench.files import write_json
 from xebench.results import wording
-from xebench.results.cohort import ADAPTED, Cohort, Comparison, Summary, build_cohort
+from xebench.results.cohort import ADAPTED, Cohort, Comparison, Summary, Tally, build_cohort
 from xebench.results.manifest import manifest_of, select
 from xebench.results.runs import LeftOut
+
+Columns = dict[str, list[str | None]]
 
 manifest_option = click.option(
     "--manifest", type=Path, metavar="FILE", help="Take the runs and exclusions from this file."
@@ -28,6 +31,7 @@ def command(
 ) -> None:
     if write_manifest and write_manifest.exists():
         raise InputError(f"{write_manifest} exists; choose another name")
+    gc.disable()  # Searching many runs for cycles, of which they have none, takes a fifth longer.
     selection = select(paths, manifest)
     cohort = build_cohort(selection)
     if write_manifest:
@@ -55,13 +59,9 @@ def show_left_out(out: Output, left_out: Sequence[LeftOut]) -> None:
             click.echo(printable(f"xebench: left out: {item.reason}"), err=True)
 
 
-def _show_summary(out: Output, summary: Summary) -> None:
-    out.say(f"{summary.task}: {summary.title}", "bold")
-    out.say(str(summary.conditions), "dim")
-    for label in summary.labels:
-        out.say(label, "bold yellow")
-    bodies = summary.bodies
-    columns: dict[str, list[str | None]] = {
+def show_tallies(out: Output, before: Columns, bodies: Sequence[Tally], after: Columns) -> None:
+    """A row for each, without the columns that are empty."""
+    columns: Columns = {
         "Body": [body.body for body in bodies],
         "Succeeded": [wording.tally(body) for body in bodies],
         "Success": [wording.figure(body.success_pct, "%") for body in bodies],
@@ -69,12 +69,23 @@ def _show_summary(out: Output, summary: Summary) -> None:
         "Goal, safe or not": [
             None if b.goal_success_pct is None else f"{b.goal_success_pct:.1f}%" for b in bodies
         ],
+    }
+    shown = {name: cells for name, cells in (before | columns | after).items() if any(cells)}
+    out.table(list(shown), zip(*shown.values(), strict=True))
+
+
+def _show_summary(out: Output, summary: Summary) -> None:
+    out.say(f"{summary.task}: {summary.title}", "bold")
+    out.say(str(summary.conditions), "dim")
+    for label in summary.labels:
+        out.say(label, "bold yellow")
+    bodies = summary.bodies
+    more: Columns = {
         "Against teleop": [wording.pace(b.throughput) if b.throughput else None for b in bodies],
         "Checkpoint": [body.checkpoint if summary.adapted else None for body in bodies],
         "Not in σ": [None if b.eligible else f"needs {b.trials_needed} more" for b in bodies],
     }
-    shown = {name: cells for name, cells in columns.items() if any(cells)}
-    out.table(list(shown), zip(*shown.values(), strict=True))
+    show_tallies(out, {}, bodies, more)
     out.say(wording.headline(summary), "bold")
     if reading := wording.reading(summary):
         out.say(reading)

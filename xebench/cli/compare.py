@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
-from xebench.cli.cohort import show_left_out
+from xebench.cli.cohort import Columns, show_left_out, show_tallies
 from xebench.cli.output import Output, with_output
 from xebench.results import wording
+from xebench.results.cohort import PUBLISHED
 from xebench.results.compare import compare
 
 
@@ -19,18 +20,10 @@ def command(out: Output, a: Path, b: Path) -> None:
     out.document(found)
     conditions = found.conditions
     out.say(f"{conditions.task}: {conditions}", None if conditions.origin == "real" else "yellow")
-    rows = [
-        (
-            name,
-            side.body,
-            side.policy,
-            wording.tally(side),
-            wording.figure(side.success_pct, "%"),
-            wording.span(side.wilson_interval_pct),
-        )
-        for name, side in (("A", found.a), ("B", found.b))
-    ]
-    out.table(["", "Body", "Policy", "Succeeded", "Success", "95% interval"], rows)
+    if found.a.published_verdicts or found.b.published_verdicts:
+        out.say(PUBLISHED, "bold yellow")
+    names: Columns = {"": ["A", "B"], "Policy": [found.a.policy, found.b.policy]}
+    show_tallies(out, names, [found.a, found.b], {})
     out.say(
         f"A less B: {found.difference_pp:+.1f} points (95%: {wording.span(found.interval_pp)}), "
         f"exact {wording.p_value(found.p_value)}"

@@ -88,8 +88,10 @@ def _show(out: Output, figures: Sequence[Macro]) -> None:
             f"{figure.successes}/{figure.trials}",
             f"{figure.macro_success_pct:.2f}",
             "{:.2f} to {:.2f}".format(*figure.macro_interval_pct or ()),
+            f"{figure.pooled_success_pct:.2f}",
         )
         for figure in figures
     ]
     if rows:
-        out.table(["Group", "Tasks", "Succeeded", "macro_success_pct", "95% interval"], rows)
+        headers = ["Group", "Tasks", "Succeeded", "Mean of tasks, %", "95% interval", "Pooled, %"]
+        out.table(headers, rows)

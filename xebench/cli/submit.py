@@ -71,10 +71,11 @@ def command(
         problems += _command_problems(envelope, given, output)
     if problems:
         out.document({"problems": problems})
-        out.table(["Problem"], [[problem] for problem in problems])
+        if len(problems) > 1:
+            out.table(["Problem"], [[problem] for problem in problems])
         error = InputError if checked.ok else Halt
         raise error(f"cannot submit {run.name}: {'; '.join(problems)}")
-    recordings = output.with_name(f"{output.stem}-recordings")
+    recordings = output.parent / f"{output.stem}-recordings"
     with new_folder(recordings, unless_same=True) as scratch:
         write_copy(run, found, scratch, screen)
     if not recordings_only:

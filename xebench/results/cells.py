@@ -53,26 +53,49 @@ def without_copies(runs: Iterable[Run]) -> tuple[list[Run], list[LeftOut]]:
     """One of each run, oldest first. Of a run that was copied midway, the longest is kept."""
     kept, left_out = [], []
     originals: dict[Hashable, Run] = {}
-    for run in sorted(runs, key=lambda run: (-len(run.results.trials), run.published)):
-        marks = _marks(run)
-        if original := next((originals[mark] for mark in marks if mark in originals), None):
+    for run in sorted(runs, key=_precedence):
+        own = run.results.run_id
+        marks = _marks(run, own)
+        sought = [*marks, *_marks(run, _first_id(run))]
+        if original := next((originals[mark] for mark in sought if mark in originals), None):
             pairs = zip(run.results.trials, original.results.trials, strict=False)
             same = all((a.success, a.invalid) == (b.success, b.invalid) for a, b in pairs)
             but = "" if same else ", but with other verdicts; `xebench verify` tells which is right"
             left_out.append(run.left_out("copy", f"a copy of {original.name}{but}"))
         else:
-            originals |= dict.fromkeys(marks, run)
+            originals |= dict.fromkeys([*marks, *_marks(run, own, stripped=True)], run)
             kept.append(run)
     return sorted(kept, key=lambda run: (run.results.created_utc, run.name)), left_out
 
 
-def _marks(run: Run) -> list[Hashable]:
-    """What only a copy shares. People give unrelated runs the same id, so that is not enough."""
+def copies_among(runs: Iterable[Run], others: Iterable[Run]) -> list[tuple[Run, Run]]:
+    """Each of the runs that is a copy of one of the others, with that one."""
+    known = {mark: other for other in others for mark in _marks(other, _first_id(other))}
+    found = ((run, [known[m] for m in _marks(run, _first_id(run)) if m in known]) for run in runs)
+    return [(run, same[0]) for run, same in found if same]
+
+
+def _precedence(run: Run) -> tuple[int, bool, bool, bool]:
+    renamed = _first_id(run) != run.results.run_id
+    return -len(run.results.trials), run.body is None, run.published, renamed
+
+
+def _first_id(run: Run) -> str:
+    """The id under which its trials were recorded."""
+    return run.results.trials[0].trial_id.removesuffix("-001") if run.results.trials else ""
+
+
+def _marks(run: Run, run_id: str, stripped: bool = False) -> list[Hashable]:
+    """What only a copy shares. People give unrelated runs the same id, so that is not enough.
+
+    A copy for upload is `stripped` of its body and checkpoint.
+    """
     results = run.results
     first = results.trials[0] if results.trials else TrialResult(success=False)
     started = results.created_utc or tuple((t.success, seconds(t)) for t in results.trials)
-    policy = (results.policy, results.policy_config.model, results.checkpoint)
-    identity = (results.run_id, started, results.task, policy, run.body, first.seed)
+    policy = (results.policy, results.policy_config.model)
+    private = (None, None) if stripped else (run.body, results.checkpoint)
+    identity = (run_id, started, results.task, policy, private, first.seed)
     return [identity, first.sha256] if first.sha256 else [identity]
 
 
@@ -93,9 +116,9 @@ def pool(runs: Sequence[Run], whole_rounds: bool = True) -> tuple[list[Cell], li
         key = CellKey(
             run.conditions,
             results.policy,
-            results.policy_config.model,
+            results.policy_config.model or None,
             run.body or run.name,
-            results.checkpoint,
+            results.checkpoint or None,
         )
         fresh = trials if key.conditions.origin == "real" else _unseen(trials, seeds[key])
         if repeats := len(trials) - len(fresh):
@@ -111,10 +134,10 @@ def pool(runs: Sequence[Run], whole_rounds: bool = True) -> tuple[list[Cell], li
 def _unusable(run: Run, whole_rounds: bool) -> str | None:
     if not run.results.trials:
         return "it has no trials"
-    if not whole_rounds:
-        return None
     if run.results.run_type != "benchmark":
         return f"its run_type is {run.results.run_type!r}, not 'benchmark'"
+    if not whole_rounds:
+        return None
     if run.body is None:
         return "its session's hardware does not name the body; a manifest can"
     return None if run.round_trials else "it does not say how many trials make a round"

@@ -19,6 +19,7 @@ FORMAT = 1
 ELIGIBLE_TRIALS = 40
 PUBLISHABLE_BODIES = 3
 ADAPTED = "Adapted-policy comparison: the checkpoint differs between bodies."
+PUBLISHED = "Verdicts written by the published tool are used as they stand."
 
 
 class Throughput(msgspec.Struct, kw_only=True):
@@ -39,20 +40,20 @@ class Tally(msgspec.Struct, kw_only=True):
     success_pct: float | None
     wilson_interval_pct: Interval | None
     success_all_attempts_pct: float
+    goal_success_pct: float | None
+    """For a task with safety rules: the valid trials that reached the goal, safely or not."""
+    published_verdicts: bool
+    """Whether some verdicts are the published tool's, used as they stand."""
 
 
 class Body(Tally, kw_only=True):
     eligible: bool
     trials_needed: int
     """Valid trials still to go before it is eligible."""
-    goal_success_pct: float | None
-    """For a task with safety rules: the valid trials that reached the goal, safely or not."""
     throughput: Throughput | None
     checkpoint: str | None
     adapters: list[str]
     runs: list[str]
-    published_verdicts: bool
-    """Whether some verdicts are the published tool's, used as they stand."""
 
 
 class Spread(msgspec.Struct, kw_only=True):
@@ -213,8 +214,9 @@ def _summary(column: list[Cell], humans: dict[str, list[float]]) -> Summary:
         )
     if spread.adapted:
         labels.append(ADAPTED)
+    labels += _lookalikes(body.body for body in bodies)
     if any(body.published_verdicts for body in bodies):
-        labels.append("Verdicts written by the published tool are used as they stand.")
+        labels.append(PUBLISHED)
     return Summary(
         **msgspec.structs.asdict(spread),
         task=conditions.task,
@@ -228,8 +230,21 @@ def _summary(column: list[Cell], humans: dict[str, list[float]]) -> Summary:
     )
 
 
+def _lookalikes(ids: Iterable[str]) -> list[str]:
+    """Session files are typed, so one hand can come under two spellings."""
+    spellings = defaultdict(list)
+    for body in ids:
+        spellings["".join(filter(str.isalnum, body.casefold()))].append(repr(body))
+    return [
+        f"{' and '.join(alike)} count as different bodies; if they are one, a manifest joins them."
+        for alike in spellings.values()
+        if len(alike) > 1
+    ]
+
+
 def tally(cell: Cell) -> Tally:
     count = cell.count
+    goals = [bool(t.metrics["goal_success"]) for t in cell.valid if "goal_success" in t.metrics]
     return Tally(
         body=cell.key.body,
         successes=count.successes,
@@ -238,21 +253,20 @@ def tally(cell: Cell) -> Tally:
         success_pct=_percent(count) if count.trials else None,
         wilson_interval_pct=percents(stats.wilson(count)) if count.trials else None,
         success_all_attempts_pct=100 * count.successes / len(cell.trials),
+        goal_success_pct=100 * statistics.fmean(goals) if goals else None,
+        published_verdicts=any(run.published for run in cell.runs),
     )
 
 
 def _body(cell: Cell, humans: dict[str, list[float]]) -> Body:
-    goals = [bool(t.metrics["goal_success"]) for t in cell.valid if "goal_success" in t.metrics]
     return Body(
         **msgspec.structs.asdict(tally(cell)),
         eligible=_eligible(cell),
         trials_needed=max(0, ELIGIBLE_TRIALS - cell.count.trials),
-        goal_success_pct=100 * statistics.fmean(goals) if goals else None,
         throughput=throughput(cell, humans.get(cell.key.body)),
         checkpoint=cell.key.checkpoint,
         adapters=sorted({run.results.adapter for run in cell.runs}),
         runs=[run.name for run in cell.runs],
-        published_verdicts=any(run.published for run in cell.runs),
     )
 
 

@@ -1,5 +1,6 @@
 """A run again, in the published JSON encoding."""
 
+import heapq
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -65,6 +66,19 @@ def write_copy(run: Run, task: Task, folder: Path, screen: Screen | None = None)
 
 
 def _as_json(recording: Recording, screen: Screen | None) -> Iterator[Message]:
-    for message in recording.messages():
+    for message in as_they_arrived(recording):
         if event := screen.event(message.event()) if screen else message.event():
             yield encode(event, "json")
+
+
+def as_they_arrived(recording: Recording) -> Iterator[Message]:
+    """A file groups each batch by topic, so only one batch has to wait in memory."""
+    waiting: list[tuple[int, int, Message]] = []
+    given = 0
+    for order, (place, message) in enumerate(recording.surviving()):
+        heapq.heappush(waiting, (place, order, message))
+        while waiting and waiting[0][0] <= given + 1:
+            given += 1
+            yield heapq.heappop(waiting)[2]
+    recording.require_whole()
+    yield from (message for _, _, message in sorted(waiting))

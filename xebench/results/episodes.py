@@ -1,19 +1,24 @@
 """A successful trial, resampled at a fixed rate from its aligned timeline."""
 
 import re
-from collections import defaultdict
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from xebench.errors import InputError
-from xebench.recording.align import aligned_messages
+from xebench.models import Event
+from xebench.recording.align import Tags, Timeline, aligned_messages
 from xebench.recording.images import pixels
-from xebench.recording.message import Message
+from xebench.recording.message import Message, encode
 from xebench.recording.reader import Recording
+from xebench.results.privacy import Screen
 from xebench.results.runs import number
 from xebench.tasks.piano import TACTILE
 from xebench.tasks.scoring import find_start
@@ -29,32 +34,27 @@ class Episode:
     columns: dict[str, Table]
     """`observation.state`, `action` and perhaps `observation.force`: frames × channels."""
     names: dict[str, list[str]]
-    cameras: dict[str, list[Message]]
-    """By feature name, the image of each frame."""
+    cameras: dict[str, Iterator[Message]]
+    """By feature name, the image of each frame, read as it is needed."""
 
 
-def resample(path: Path, seconds: float, fps: int) -> Episode:
+def resample(path: Path, seconds: float, fps: int, screen: Screen) -> Episode:
     """From t0 to the first frame at or after `seconds`.
 
     Joints are interpolated. Commands, force and images are the latest at each frame, so that no
     frame shows a policy what it could not have seen.
     """
-    with Recording(path) as recording:
-        t0_ns, run = find_start(recording).t0_ns or 0, recording.run
-        topics = {f"/{role}/{kind}" for role in _ROLES for kind in ("state", "command")}
-        topics |= {c.topic for c in recording.channels.values() if c.topic.startswith("/camera/")}
-        streams: defaultdict[str, list[Message]] = defaultdict(list)
-        for message in aligned_messages(recording, topics | {TACTILE}):
-            streams[message.topic].append(message)
-    frames_ns = t0_ns + np.arange(int(np.ceil(seconds * fps)) + 1) * 10**9 // fps
     parts: defaultdict[str, dict[str, Table]] = defaultdict(dict)
-    try:
-        for role in _ROLES:
-            _add_joints(parts, role, streams, frames_ns, run)
-        _add_forces(parts, streams[TACTILE], frames_ns)
-        cameras = _cameras(streams, frames_ns)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path}: {error}; leave this run out") from None
+    with Recording(path) as recording:
+        t0_ns = find_start(recording).t0_ns or 0
+        frames_ns = t0_ns + np.arange(int(np.ceil(seconds * fps)) + 1) * 10**9 // fps
+        try:
+            for role in _ROLES:
+                _add_joints(parts, role, recording, frames_ns)
+            _add_forces(parts, aligned_messages(recording, {TACTILE}), frames_ns)
+            cameras = _cameras(recording, frames_ns, screen)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path}: {error}; leave this run out") from None
     if not parts["observation.state"] or not parts["action"]:
         raise InputError(
             f"{path} has no joints to learn from; states need `position`, and commands `targets`"
@@ -68,35 +68,36 @@ def _latest(stamps_ns: Any, frames_ns: NDArray[np.int64]) -> NDArray[np.intp]:
     return np.searchsorted(stamps_ns, frames_ns, side="right") - 1
 
 
-def _vectors(messages: list[Message], keys: tuple[str, ...]) -> tuple[NDArray[np.int64], Table]:
-    stamps, rows = [], []
-    for message in messages:
+def _vectors(
+    recording: Recording, topic: str, keys: tuple[str, ...]
+) -> tuple[NDArray[np.int64], Table]:
+    stamps, widths, values = [], set(), array("d")
+    for message in aligned_messages(recording, {topic}):
         data = message.event().data
         if row := next((data[key] for key in keys if data.get(key)), None):
             stamps.append(message.timestamp_ns)
-            rows.append(list(row.values()) if isinstance(row, dict) else row)
-    table = np.array(rows, float)
-    if rows and (table.ndim != 2 or not np.isfinite(table).all()):
-        raise ValueError(f"{messages[0].topic} has joints that are not a list of finite numbers")
-    return np.array(stamps, np.int64), table
+            widths.add(len(row))
+            values.extend(row.values() if isinstance(row, dict) else row)
+    if len(widths) > 1 or not np.isfinite(values).all():
+        raise ValueError(f"{topic} has joints that are not a list of finite numbers of one length")
+    return np.array(stamps, np.int64), np.reshape(values, (len(stamps), max(widths, default=0)))
 
 
 def _add_joints(
     parts: dict[str, dict[str, Table]],
     role: str,
-    streams: dict[str, list[Message]],
+    recording: Recording,
     frames_ns: NDArray[np.int64],
-    run: dict[str, Any],
 ) -> None:
-    stamps, positions = _vectors(streams[f"/{role}/state"], _JOINT_KEYS)
+    stamps, positions = _vectors(recording, f"/{role}/state", _JOINT_KEYS)
     if not len(stamps):
         return
-    joints = run.get("body", {}).get("joints", {}).get(role, {}).get("names")
+    joints = recording.run.get("body", {}).get("joints", {}).get(role, {}).get("names")
     names = [f"{role}.{name}" for name in joints or range(positions.shape[1])]
     for name, values in zip(names, positions.T, strict=True):
         start = frames_ns[0]
         parts["observation.state"][name] = np.interp(frames_ns - start, stamps - start, values)
-    stamps, targets = _vectors(streams[f"/{role}/command"], ("targets",))
+    stamps, targets = _vectors(recording, f"/{role}/command", ("targets",))
     if len(stamps):
         if targets.shape[1] != len(names):
             names = [f"{role}.{place}" for place in range(targets.shape[1])]
@@ -120,14 +121,38 @@ def _add_forces(
 
 
 def _cameras(
-    streams: dict[str, list[Message]], frames_ns: NDArray[np.int64]
-) -> dict[str, list[Message]]:
+    recording: Recording, frames_ns: NDArray[np.int64], screen: Screen
+) -> dict[str, Iterator[Message]]:
     """Depth stays out, because a video would keep only 8 bits of it."""
-    cameras = {}
-    for topic in sorted(streams):
-        images = [message for message in streams[topic] if message.is_image]
-        if images and pixels(images[0].event().data).dtype == np.uint8:
-            places = _latest([image.timestamp_ns for image in images], frames_ns).clip(0)
-            name = re.sub(r"\W", "_", topic.removeprefix("/camera/"), flags=re.ASCII)
-            cameras[f"observation.images.{name}"] = [images[place] for place in places]
+    cameras: dict[str, Iterator[Message]] = {}
+    for topic in sorted({channel.topic for channel in recording.channels.values()}):
+        first = next(_images(recording, topic), None) if topic.startswith("/camera/") else None
+        if first and pixels(first.event().data).dtype == np.uint8:
+            tags = [
+                encode(Event(topic, m.timestamp_ns, msgspec.structs.asdict(m.fields(Tags))), "json")
+                for m in _images(recording, topic)
+            ]
+            stamps = np.array(Timeline(recording).stamps(tags))
+            order = stamps.argsort(kind="stable")
+            places = order[_latest(stamps[order], frames_ns).clip(0)].tolist()
+            name = screen.name(topic).removeprefix("/camera/")
+            key = "observation.images." + re.sub(r"\W", "_", name, flags=re.ASCII)
+            key += f"_{len(cameras)}" * (key in cameras)
+            cameras[key] = _picked(recording.path, topic, places)
     return cameras
+
+
+def _images(recording: Recording, topic: str) -> Iterator[Message]:
+    return (message for message in recording.stream({topic}) if message.is_image)
+
+
+def _picked(path: Path, topic: str, places: list[int]) -> Iterator[Message]:
+    """The images at these places in the order of arrival. Each is held until its last use."""
+    uses, held = Counter(places), dict[int, Message]()
+    with Recording(path) as recording:
+        wanted = (pair for pair in enumerate(_images(recording, topic)) if pair[0] in uses)
+        for place in places:
+            while place not in held:
+                held.update([next(wanted)])
+            uses[place] -= 1
+            yield held[place] if uses[place] else held.pop(place)

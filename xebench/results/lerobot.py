@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from xebench.loading import extra
 from xebench.recording.images import rgb
 from xebench.recording.message import Message
 from xebench.results.episodes import Episode, resample
+from xebench.results.privacy import Screen
 from xebench.results.record import recording_path
 from xebench.results.runs import Run, seconds
 from xebench.tasks import Task
@@ -39,16 +40,18 @@ def write_dataset(runs: Sequence[tuple[Run, Task]], folder: Path, fps: int) -> d
         raise InputError(f"a dataset holds one body, not {', '.join(sorted(bodies))}; choose one")
     dataset = _Dataset(folder, fps)
     for run, task in runs:
+        screen = Screen(run.results)
         for trial in run.results.trials:
             if not trial.invalid and (time := seconds(trial)) is not None:
                 path = recording_path(run.folder, trial)
                 source = {"trial_id": trial.trial_id, "origin": run.conditions.origin}
                 source["policy"] = run.results.policy
                 thing = f" The object is the {trial.object_id}." if trial.object_id else ""
-                dataset.add(resample(path, time, fps), task.instruction + thing, source)
+                episode = resample(path, time, fps, screen)
+                dataset.add(episode, task.instruction + thing, screen.value(source))
     if not dataset.episodes:
         raise InputError("no trial succeeded, so there is no demonstration to export")
-    return dataset.finish(str(runs[0][0].body))
+    return dataset.finish(screen.name(run.body or "unknown"))
 
 
 class _Dataset:
@@ -93,7 +96,7 @@ class _Dataset:
         row |= _under("data", place) | _under("meta/episodes", dict.fromkeys(place, 0))
         for key, images in episode.cameras.items():
             path = self._file(VIDEO_PATH.format(video_key=key, **place))
-            features[key], columns[key] = _write_video(path, images, self._fps)
+            features[key], columns[key] = _write_video(path, images, length, self._fps)
             span = {"from_timestamp": 0.0, "to_timestamp": length / self._fps}
             row |= _under(f"videos/{key}", place | span)
         self._features = first = self._features or features
@@ -167,7 +170,7 @@ def _stats(samples: NDArray[Any], frames: int, image: bool) -> dict[str, Any]:
 
 
 def _write_video(
-    path: Path, images: list[Message], fps: int
+    path: Path, images: Iterator[Message], length: int, fps: int
 ) -> tuple[dict[str, Any], NDArray[Any]]:
     """AV1, as LeRobot writes it. Returns the feature, and a sample of its colours from 0 to 1."""
     os.environ.setdefault("SVT_LOG", "1")  # The encoder otherwise prints a banner for each file.
@@ -184,7 +187,7 @@ def _write_video(
                 height, width = (max(64, size - size % 2) for size in image.shape[:2])
                 stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
             file.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
-            colours.append(random.choice(image.reshape(-1, 3), 1 + _STATS_PIXELS // len(images)))
+            colours.append(random.choice(image.reshape(-1, 3), 1 + _STATS_PIXELS // length))
         file.mux(stream.encode())
     info = {"height": height, "width": width, "channels": 3, "fps": fps, "codec": "av1"}
     info |= {"pix_fmt": "yuv420p", "is_depth_map": False}

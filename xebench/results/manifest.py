@@ -10,16 +10,26 @@ import msgspec
 
 from xebench.errors import InputError
 from xebench.files import check_version, convert, read_json
-from xebench.results.cells import without_copies
+from xebench.results.cells import copies_among, without_copies
 from xebench.results.record import results_path
-from xebench.results.runs import LeftOut, Run, find_runs, require_runs
+from xebench.results.runs import LeftOut, Run, find_runs, require_runs, tell_bodies_apart
 
 FORMAT = 1
 
-Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$", max_length=4096)]
+Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4096)]
 
 
-class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class _Typed(msgspec.Struct, forbid_unknown_fields=True):
+    def __post_init__(self) -> None:
+        """A stray space would make two bodies, or two checkpoints, of one."""
+        for key, text in msgspec.structs.asdict(self).items():
+            if text is not None and (not text.strip() or "\0" in text):
+                raise ValueError(f"`{key}` is blank or has a NUL character")
+            if text and key != "path":
+                setattr(self, key, text.strip())
+
+
+class Entry(_Typed, kw_only=True):
     """A run, or a folder of runs. The last three keys fill in or must equal what is recorded."""
 
     path: Text
@@ -31,12 +41,13 @@ class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     scene_set: Text | None = None
 
 
-class Exclusion(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class Exclusion(_Typed, kw_only=True, omit_defaults=True):
     path: Text | None = None
     body: Text | None = None
     reason: Text
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if (self.path is None) == (self.body is None):
             raise ValueError("an exclusion names either a `path` or a `body`")
 
@@ -57,6 +68,7 @@ class Selection:
     @classmethod
     def of(cls, paths: Iterable[Path]) -> Self:
         found, damaged = require_runs(paths)
+        tell_bodies_apart(found)
         runs, copies = without_copies(found)
         return cls(runs, damaged + copies)
 
@@ -83,14 +95,24 @@ def read_manifest(path: Path) -> Selection:
                 raise InputError(f"{path} names {run.name} twice; keep one")
         found += runs
         left_out += damaged
+    tell_bodies_apart(found)
     excluded = _Excluded(path, manifest.exclusions)
     left_out = [item for item in left_out if not excluded.covers(_file_of(item.path), None)]
     bodies = {run.path: entries[run.path.resolve()].body or run.body for run in found}
-    runs, copies = without_copies(r for r in found if not excluded.covers(r.path, bodies[r.path]))
+    aside = {run.path: run for run in found if excluded.covers(run.path, bodies[run.path])}
+    runs, copies = without_copies(run for run in found if run.path not in aside)
+    for run, other in copies_among(runs, aside.values()):
+        reason = f"excluded, but its copy {run.name} counts; exclude that too, if it should not"
+        copies.append(other.left_out("copy", reason))
     for run in runs:
         run.body = bodies[run.path]
         _apply(entries[run.path.resolve()], run, path)
     return Selection(runs, left_out + copies + excluded.report())
+
+
+def _real(path: Path) -> Path:
+    """Links are followed, unless they are broken."""
+    return path.resolve() if path.exists() else path.parent.resolve() / path.name
 
 
 def _file_of(name: str) -> Path:
@@ -102,7 +124,7 @@ def _file_of(name: str) -> Path:
 def _apply(entry: Entry, run: Run, manifest: Path) -> None:
     for key in ("checkpoint", "adapter", "scene_set"):
         stated, recorded = getattr(entry, key), getattr(run.results, key)
-        if stated and recorded and stated != recorded:
+        if stated and recorded and stated != recorded.strip():
             raise InputError(
                 f"{manifest} gives {run.name} the {key} {stated!r}, but it recorded {recorded!r}; "
                 "correct the manifest, or exclude the run"
@@ -113,12 +135,12 @@ def _apply(entry: Entry, run: Run, manifest: Path) -> None:
 class _Excluded:
     def __init__(self, manifest: Path, exclusions: list[Exclusion]) -> None:
         self._manifest = manifest
-        self._paths = {(manifest.parent / e.path).resolve(): e for e in exclusions if e.path}
+        self._paths = {_real(manifest.parent / e.path): e for e in exclusions if e.path}
         self._bodies = {e.body: e for e in exclusions if e.body}
         self._hits: list[tuple[Path, Exclusion]] = []
 
     def covers(self, path: Path, body: str | None) -> bool:
-        real = path.resolve()
+        real = _real(path)
         hits = [self._paths[p] for p in (real, *real.parents) if p in self._paths]
         hits += [self._bodies[body]] if body and body in self._bodies else []
         self._hits += [(path, exclusion) for exclusion in hits]
@@ -128,7 +150,7 @@ class _Excluded:
         """A mistyped exclusion would let its runs in, so each must name something."""
         named = [(str(self._manifest.parent / str(e.path)), e) for e in self._paths.values()]
         named += [(str(path.parent), e) for path, e in self._hits if e.body]
-        absent = [e.path for path, e in self._paths.items() if not path.exists()]
+        absent = [e.path for path, e in self._paths.items() if not os.path.lexists(path)]
         absent += self._bodies.keys() - {exclusion.body for _, exclusion in self._hits}
         if absent:
             raise InputError(f"{self._manifest} excludes {absent[0]}, which is not there; drop it")
@@ -139,7 +161,7 @@ def manifest_of(selection: Selection, folder: Path) -> Manifest:
     """The manifest that gives the same cohort again, if it is stored in `folder`."""
 
     def relative(name: str) -> str:
-        return os.path.relpath(_file_of(name).resolve(), folder.resolve())
+        return os.path.relpath(_real(_file_of(name)), _real(folder))
 
     entries = [
         Entry(

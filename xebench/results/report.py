@@ -1,5 +1,6 @@
 """The report: one HTML file that needs no script, no network and no other file."""
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from xebench.results import charts, panels, wording
 from xebench.results.cells import Cell, pool
 from xebench.results.cohort import Cohort, Comparison, Summary, build_cohort, conditions_order
 from xebench.results.manifest import Selection
+from xebench.results.privacy import Screen
 from xebench.results.record import TrialResult, recording_path
 from xebench.results.runs import NOT_REAL, Conditions, LeftOut, Run, seconds
 from xebench.results.timeline import Timeline, read_timeline
@@ -58,8 +60,11 @@ def write_report(selection: Selection, path: Path, task: Task | None = None) -> 
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    local = _local(selection)
+    environment.finalize = lambda x: x.replace(local, "") if type(x) is str else x
     environment.globals |= {"wording": wording, "charts": charts, "panels": panels}
     environment.globals |= {"seconds": seconds, "NOT_REAL": NOT_REAL, "FINGERS": FINGERS}
+    environment.globals |= {"Screen": Screen}
     page = environment.get_template("report.html").render(
         sections=sections, left_out=cohort.left_out, version=__version__
     )
@@ -67,6 +72,14 @@ def write_report(selection: Selection, path: Path, task: Task | None = None) -> 
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
     return cohort
+
+
+def _local(selection: Selection) -> str:
+    """The start of every absolute path to a run, which the page leaves off."""
+    paths = [run.name for run in selection.runs] + [item.path for item in selection.left_out]
+    parents = [Path(path).parent for path in paths if Path(path).is_absolute()]
+    common = os.path.commonpath(parents).rstrip("/") if parents else ""
+    return f"{common}/" if common else ""
 
 
 def _refuse_foreign(path: Path) -> None:

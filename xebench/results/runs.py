@@ -1,6 +1,8 @@
 """Finds runs on disk, and says under what conditions each was measured."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +19,7 @@ from xebench.tasks.task import PROTOCOL_VERSION
 
 Kind = Literal["damaged", "copy", "excluded", "unusable", "partial_round", "same_seed"]
 
+TRIAL_FILE = re.compile(r"trial-\d+\.mcap")
 NOT_REAL: dict[Origin, str] = {"sim": "Simulation", "emulated": "Emulation", "mock": "Mock"}
 
 
@@ -89,7 +92,7 @@ class Run:
             origin=_origin(results),
             protocol_version=results.protocol_version or PROTOCOL_VERSION,
             limit_s=results.limit_s or (float(task.limit_s) if task else None),
-            scene_set=results.scene_set,
+            scene_set=results.scene_set or None,
             paused=results.paused,
             verdict_source=results.verdict_source,
         )
@@ -99,7 +102,7 @@ class Run:
 
 
 def policy_name(policy: str, model: str | None, checkpoint: str | None = None) -> str:
-    details = ", ".join(part for part in (model, checkpoint) if part and part not in policy)
+    details = ", ".join(filter(None, (model if model != policy else None, checkpoint)))
     return f"{policy} ({details})" if details else policy
 
 
@@ -121,14 +124,29 @@ def _origin(results: Results) -> Origin:
     return results.origin
 
 
+def _named_by(hardware: object, task_id: str) -> str | None:
+    task = BUILT_IN.get(task_id)
+    with_arm = task is not None and "arm" in task.devices
+    return body_of(hardware, with_arm) if isinstance(hardware, dict) else None
+
+
+def tell_bodies_apart(runs: Iterable[Run]) -> None:
+    """Where rigs with different hands share an id, what the devices reported is added to it."""
+    by_id: defaultdict[object, list[tuple[Run, str]]] = defaultdict(list)
+    for run in runs:
+        if devices := _named_by(run.results.hardware, run.results.task):
+            by_id[run.body, run.conditions].append((run, devices))
+    for sharing in by_id.values():
+        if len({devices for _, devices in sharing}) > 1:
+            for run, devices in sharing:
+                run.body = f"{run.body} ({devices})"
+
+
 def open_run(path: Path) -> Run:
     """The run of a folder or a results file, whether or not its counts add up."""
     path = results_path(path)
     results = read_results(path)
-    hardware, task = results.session_metadata.get("hardware"), BUILT_IN.get(results.task)
-    body = results.embodiment
-    if not body and isinstance(hardware, dict):
-        body = body_of(hardware, task is not None and "arm" in task.devices)
+    body = results.embodiment or _named_by(results.session_metadata.get("hardware"), results.task)
     if not body and results.mock:
         body = results.adapter
     return Run(path, results, body or None)
@@ -181,7 +199,16 @@ def _search(folder: Path, visited: set[tuple[int, int]]) -> Iterator[Path]:
     if (identity := (status.st_dev, status.st_ino)) in visited:
         return
     visited.add(identity)
-    if any(entry.name in (FILE_NAME, "trial-001.mcap") for entry in entries):
+    if any(entry.name == FILE_NAME or TRIAL_FILE.fullmatch(entry.name) for entry in entries):
         yield folder / FILE_NAME
-    for name in sorted(e.name for e in entries if e.is_dir() and not e.name.startswith(".")):
+    for name in sorted(entry.name for entry in entries if _may_hold_runs(entry)):
         yield from _search(folder / name, visited)
+
+
+def _may_hold_runs(entry: os.DirEntry[str]) -> bool:
+    """A broken link may be to runs on a disk that is not mounted."""
+    if entry.name.startswith(".") or entry.name.endswith(".mcap"):
+        return False
+    if entry.is_symlink():
+        return entry.name != FILE_NAME and not Path(entry).is_file()
+    return entry.is_dir()

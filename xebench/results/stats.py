@@ -6,7 +6,6 @@ numpy and scipy are imported late, and `scipy.stats` only where `scipy.special` 
 import math
 import statistics
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 ALPHA = 0.05
@@ -14,6 +13,7 @@ Z = statistics.NormalDist().inv_cdf(1 - ALPHA / 2)
 
 _PERMUTATIONS = 20_000
 _RESAMPLES = 2_000
+_LARGEST_RESAMPLE = 120
 
 Interval = tuple[float, float]
 
@@ -96,19 +96,19 @@ def ratio_interval(above: Sequence[float], below: Sequence[float]) -> Interval:
     """A seeded percentile bootstrap of the ratio of two samples' means."""
     import numpy as np
 
-    ratios = _resampled_means(tuple(sorted(above)), 0) / _resampled_means(tuple(sorted(below)), 1)
+    ratios = _resampled_means(above, 0) / _resampled_means(below, 1)
     low, high = np.quantile(ratios, [ALPHA / 2, 1 - ALPHA / 2])
     return float(low), float(high)
 
 
-@lru_cache(maxsize=64)  # One body's teleop trials serve each of its policies.
-def _resampled_means(sample: tuple[float, ...], seed: int) -> Any:
+def _resampled_means(sample: Sequence[float], seed: int) -> Any:
+    """A large sample is resampled m out of n, and the spread is scaled back to n."""
     import numpy as np
 
-    random, values = np.random.default_rng(seed), np.array(sample)
-    shape, kind = (_RESAMPLES // 20, len(values)), np.min_scalar_type(max(len(values), 256))
-    picks = (random.integers(len(values), size=shape, dtype=kind) for _ in range(20))
-    return np.concatenate([values.take(pick).mean(axis=1) for pick in picks])
+    values, size = np.sort(sample), min(len(sample), _LARGEST_RESAMPLE)
+    picks = np.random.default_rng(seed).integers(len(values), size=(size, _RESAMPLES))
+    means, mean = values.take(picks).mean(axis=0), values.mean()
+    return mean + (means - mean) * math.sqrt(size / len(values))
 
 
 def difference_interval(a: Count, b: Count) -> Interval:

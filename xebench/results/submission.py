@@ -106,7 +106,8 @@ def _trial(trial: TrialResult, task: Task) -> form.Trial:
 
 def run_problems(run: Run, played: form.Round) -> Iterator[str]:
     if played.mock:
-        yield f"the body was not real (origin: {run.conditions.origin}; mock runs are refused)"
+        origin = run.conditions.origin
+        yield f"its origin is {origin}, which the leaderboard refuses as mock, so run a real body"
     if run.results.run_type != "benchmark":
         yield f"its run_type is {run.results.run_type!r}, not 'benchmark'"
     if not played.protocol_complete:

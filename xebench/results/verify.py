@@ -11,7 +11,7 @@ from xebench.files import json_bytes
 from xebench.recording.reader import Recording
 from xebench.results import published
 from xebench.results.record import Results, RunFields, TrialResult, recording_path
-from xebench.results.runs import Run, number
+from xebench.results.runs import TRIAL_FILE, Run, number
 from xebench.results.summary import summarised, trial_result
 from xebench.tasks import Task
 from xebench.tasks.scoring import recorded_task
@@ -19,6 +19,7 @@ from xebench.tasks.scoring import recorded_task
 _CLAIMS = (
     *("format", "run_id", "mock", "origin", "embodiment", "paused", "scene_set"),
     *("policy", "policy_type", "checkpoint", "protocol_version", "limit_s"),
+    *("run_type", "policy_version", "policy_config.model", "session_metadata.hardware"),
 )
 """The run's fields that decide where its trials count. Every recording has a copy."""
 _FIGURES = [
@@ -27,7 +28,8 @@ _FIGURES = [
     if name not in (*RunFields.__struct_fields__, "task_description", "settings", "trials")
 ]
 _ALWAYS_STORED = ("trial_count", "success_rate")
-_SUBMITTED = ("completion_time_s", "key_events", "notes", "velocities")
+_COUNTED = ("completion_time_s", "key_events", "notes", "velocities", "goal_success")
+"""The metrics that go into a cohort or a submission."""
 
 
 class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -91,11 +93,13 @@ def _check_trial(run: Run, trial: TrialResult, task: Task) -> Iterator[tuple[str
     stored, again = _flat(trial), _flat(trial_result(path, task))
     with Recording(path) as recording:
         recorded = recording.run
-    for name in _CLAIMS:
-        if name in recorded and not same(claimed := getattr(run.results, name), recorded[name]):
-            yield _differs(f"the run's {name}", claimed, recorded[name]), None
+    claimed = _claims(msgspec.to_builtins(msgspec.structs.replace(run.results, trials=[])))
+    for name, value in _claims(recorded).items():
+        if not same(claimed.get(name), value):
+            yield _differs(f"the run's {name}", claimed.get(name), value), None
     # A metric that a later release adds is no mismatch in a run that was stored without it.
-    names = [name for name in again if name in stored or name in _SUBMITTED]
+    again |= {name: None for name in _COUNTED if name not in again}
+    names = [name for name in again if name in stored or name in _COUNTED]
     if run.published:
         always = {"success", "invalid", "completion_time_s", *trial.metrics}
         names = [name for name in names if name in always or stored.get(name)]
@@ -106,6 +110,16 @@ def _check_trial(run: Run, trial: TrialResult, task: Task) -> Iterator[tuple[str
         if theirs and name in theirs.values and same(stored.get(name), theirs.values[name]):
             rule = theirs.rule
         yield _differs(name, stored.get(name), again[name]), rule
+
+
+def _claims(fields: dict[str, Any]) -> dict[str, Any]:
+    nested = {
+        f"{name}.{key}": item
+        for name, value in fields.items()
+        if isinstance(value, dict)
+        for key, item in value.items()
+    }
+    return {name: value for name, value in (fields | nested).items() if name in _CLAIMS}
 
 
 def _flat(trial: TrialResult) -> dict[str, Any]:
@@ -121,13 +135,21 @@ def _check_count(run: Run) -> Iterator[Finding]:
     for place, trial in enumerate(run.results.trials, 1):
         if trial.mcap and trial.mcap in listed:
             yield Finding(trial_id=trial.trial_id, detail=f"{trial.mcap} is listed twice")
-        elif not run.published and not trial.trial_id.endswith(f"-{place:03d}"):
+        elif _misplaced(run, trial, place):
             yield Finding(trial_id=trial.trial_id, detail=f"it is listed as trial {place}")
         listed.add(trial.mcap)
     for path in sorted(run.folder.glob("trial-*.mcap")):
-        if path.stem.removeprefix("trial-").isdigit() and path.name not in listed:
+        if TRIAL_FILE.fullmatch(path.name) and path.name not in listed:
             detail = f"{path.name} is not in the results; if the run was killed, resume it"
             yield Finding(trial_id=f"{run.results.run_id}{path.stem[5:]}", detail=detail)
+
+
+def _misplaced(run: Run, trial: TrialResult, place: int) -> bool:
+    if not run.published:
+        return not trial.trial_id.endswith(f"-{place:03d}")
+    # Files that people assemble have ids of any form, so only a gap counts there.
+    own = trial.trial_id.removeprefix(f"{run.results.run_id}-")
+    return len(own) == 3 and own.isdecimal() and int(own) > place
 
 
 def _check_summary(run: Run, task: Task) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from xebench.files import read_json
+from xebench.files import read_json, sha256
 from xebench.results.imported import Batch, Logs, files_named
 from xebench.results.record import TrialResult
 from xebench.results.tables import read_json_lines
@@ -139,7 +139,8 @@ def _add_episodes(logs: Logs, files: list[Path]) -> None:
         row = _judged(file, _Planned(task=episode.task, trial=0, seed=episode.seed))
         # A diagnostic run often has the seed of a formal one, which it must not displace.
         scored = row.status == "scored"
-        trial = _trial(row, f"seed-{row.seed}" if scored else str(file.parent), planned=False)
+        name = f"seed-{row.seed}" if scored else f"unscored-{sha256(file)[:12]}"
+        trial = _trial(row, name, planned=False)
         trial.seed = row.seed if scored else None
         groups[episode.task, *_runner(episode)].append(trial)
     for (task, policy, checkpoint), trials in groups.items():
