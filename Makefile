@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos protos/xebench/recording/events.proto
+# A plain `pip install '.[extra]'` leaves a frozen copy in place of the editable install.
+COPY := $(wildcard .venv/lib/*/site-packages/xebench)
 
 .PHONY: demo test test-kernel test-package test-slow test-isaac lint generate bench
 
@@ -44,10 +46,10 @@ bench: .venv/dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/base: pyproject.toml | $(BIN)/python
+.venv/base: pyproject.toml $(COPY) | $(BIN)/python
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/dev: pyproject.toml | $(BIN)/python
+.venv/dev: pyproject.toml $(COPY) | $(BIN)/python
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@ .venv/base

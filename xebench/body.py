@@ -15,6 +15,7 @@ SECOND = 1_000_000_000
 MAX_TICK_NS = 5_000_000
 
 
+@runtime_checkable
 class Clock(Protocol):
     """The time of a body: the wall's, or a simulator's."""
 
@@ -87,6 +88,8 @@ class Stoppable(Protocol):
 
 @runtime_checkable
 class Reporting(Protocol):
+    """Only for an adapter that is also Clocked or Stoppable, since others may use the name."""
+
     def end_trial(self) -> Iterable[Event]:
         """Events that sum up the trial, such as clock fits. They are the last in its file."""
 

@@ -108,7 +108,7 @@ def write_json(path: Path, value: Any) -> None:
 def plain(value: Any) -> Any:
     """The JSON form of a numpy value or a path."""
     if isinstance(value, Path):
-        return str(value)
+        return os.fsencode(value).decode(errors="replace")
     if hasattr(value, "tolist"):
         return value.tolist()
     raise TypeError(f"a {type(value).__name__} has no JSON form")

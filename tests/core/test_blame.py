@@ -106,6 +106,60 @@ def test_a_fault_does_not_excuse_a_trial_that_has_already_failed():
     assert (reasons(done), done["summary"]["invalid_count"]) == (["wrong_or_extra_key"], 0)
 
 
+@pytest.mark.parametrize("yielded", [False, True])
+def test_a_wrong_key_just_before_execute_raises_still_counts(yielded):
+    class Breaking(SteppedBody):
+        def execute(self, action):
+            self.unread = super().execute(action)
+            while yielded and self.unread:
+                yield self.unread.pop()
+            raise OSError("gone")
+
+    assert reasons(run(Script("ring"), Breaking())) == ["wrong_or_extra_key"]
+
+
+def test_an_adapter_may_reuse_its_data_and_its_own_names():
+    class Homely(SteppedBody):
+        clock, info, end_trial = 0, "text", lambda self, trial_id: None
+
+        def execute(self, action):
+            data = {"key": KEYS[action.parameters["finger"]]}
+            for data["kind"] in ("key_down", "key_up"):
+                yield Event("/keyboard/events", self.now(), data)
+
+    assert reasons(run(body=Homely())) == ["success"]
+
+
+def test_an_execute_that_returns_no_list_is_not_blamed_on_the_policy():
+    body = SteppedBody()
+    body.execute = lambda action: Event("/hand/command", body.now(), {})
+    assert reasons(run(body=body)) == ["adapter_execution_error"]
+
+
+class Binding(Script):
+    def bind_adapter(self, adapter):
+        self.steps = [
+            lambda _, f=f: threading.current_thread().name == "MainThread" and f for f in KEYS
+        ]
+
+
+def test_a_policy_that_wants_the_adapter_runs_beside_it_or_is_refused():
+    with pytest.raises(xebench.InputError, match="--in-process"):
+        run("custom", policy_factory="test_blame:Binding")
+    assert reasons(run("custom", policy_factory="test_blame:Binding", in_process=True)) == [
+        "success"
+    ]
+
+
+def test_an_action_that_is_due_now_still_lets_a_paused_clock_move():
+    def now(observation):
+        return Action("fingers", {"index": 0}, at_ns=observation.now_ns)
+
+    xebench.run("keypress-ldr", Script(now, now), rig="sim-slim", trials=1, run_id="r")
+    first, second = events("/dexbench/actions")
+    assert second.timestamp_ns - first.timestamp_ns == 10_000_000
+
+
 def test_nothing_moves_after_a_protective_stop_without_a_person():
     body = SteppedBody({("execute", 1): SafetyStop("overload")})
     with pytest.raises(xebench.Halt, match="confirms"):

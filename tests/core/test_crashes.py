@@ -140,9 +140,10 @@ def test_a_stalled_disk_never_blocks_the_loop_and_drops_are_counted(monkeypatch,
             sent.extend(events := [*super().execute(action), *bulk])
             return events
 
-        def end_trial(self):
-            flowing.set()
-            return []
+        def observe(self):
+            if len(self.actions) == 3:
+                flowing.set()
+            return super().observe()
 
     done = xebench.run("keypress-ldr", Script("index", "middle", "ring"), Bulky(), trials=1)
     assert reasons(done) == [reason]

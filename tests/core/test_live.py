@@ -42,7 +42,7 @@ def test_a_viewer_gets_the_recorded_bytes_and_the_scene_but_no_velocity_in_teleo
     messages = [
         encode(event) for event in (key(1, "LEFT"), note(1, 60), at(1, SCENE, shapes=shapes))
     ]
-    overseer = Overseer(listen=False)
+    overseer = Overseer()
     with overseer.serve("0") as view:
         run = {"run_id": "r", "task": "piano-seq", "policy": "teleop", "mock": True, "trials": []}
         overseer.progress(tmp_path, Results(**run, policy_type="teleop"), 1)

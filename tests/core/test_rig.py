@@ -1,6 +1,7 @@
 """The gate and the rig file, on the mock's devices."""
 
 import math
+from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from hypothesis import strategies as st
 import xebench
 from core_support import Script, reasons
 from xebench import Action
+from xebench.body import Operator
 from xebench.errors import DeviceFault
 from xebench.rig.adapter import Rig
 from xebench.rig.assembly import Assembly
-from xebench.tasks import pick_place
+from xebench.tasks import keypress, pick_place
 from xebench_adapters import mock
 
 MOCK = '[devices.body]\ndriver = "mock"\n'
@@ -118,3 +120,22 @@ def test_a_real_hand_has_one_user_at_a_time_and_no_poses_until_it_is_taught():
             Rig(first, pick_place.TASK)
     with real():
         pass
+
+
+@pytest.mark.parametrize("answer", [True, False])
+def test_a_bench_that_is_not_ready_costs_a_trial_only_if_nobody_puts_it_right(monkeypatch, answer):
+    class Person(Operator):
+        present, problem = True, "LEFT is held down"
+
+        def confirm(self, question):
+            assert self.problem in question
+            self.problem = None
+            return answer
+
+    person = Person()
+    monkeypatch.setattr(mock._Keys, "unready", lambda _: person.problem)
+    monkeypatch.setattr(Assembly, "origin", "real")
+    with Assembly("mock", keypress.TASK.id, operator=person) as assembly:
+        with nullcontext() if answer else pytest.raises(DeviceFault, match="LEFT is held"):
+            Rig(assembly, keypress.TASK).reset(keypress.TASK.id, "t", {})
+    assert person.problem is None

@@ -87,7 +87,7 @@ def test_a_note_pairs_only_with_near_touch_of_its_own_finger():
         return at(seconds, "/hand/tactile", finger=finger, force_n=force)
 
     own = [touch(1.02, "index", 0.5), touch(2.02, "middle", 0.7), touch(3.02, "ring", 1.2)]
-    others = [touch(1, "ring", 9.0), touch(3, "index", 0.0)]
+    others = [touch(1, "ring", 9.0), touch(3, "index", 0.0), touch(5, 2, 0.0)]
     metric = "tactile_velocity_correlation"
     assert score(NOTES + own + others, "piano-seq").metrics[metric] == pytest.approx(1)
     far = [touch(1.06, "index", 0.5), touch(2.06, "middle", 0.7)]

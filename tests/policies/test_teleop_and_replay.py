@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import xebench
-from core_support import KEYS, Body, SteppedBody, Tty, reasons, results
+from core_support import KEYS, Body, SteppedBody, Tty, at, reasons, results, write_trial
 from xebench import Action
 from xebench.policies.replay import median_trial
 from xebench.results.record import TrialResult
@@ -76,6 +76,14 @@ def test_replay_names_its_source_and_keeps_the_lead_in(encoding):
     t0_ns = xebench.read_events("runs/again/trial-001.mcap")[0].timestamp_ns
     assert [a.at_ns - t0_ns for a in body.actions] == offsets("runs/human/trial-002.mcap")
     assert body.actions[0].parameters["data"] == {"finger": "index", "pressed": True}
+
+
+def test_commands_from_before_t0_are_not_replayed():
+    press = {"finger": "index", "pressed": True}
+    source = write_trial([at(-1, "/hand/command", **press), at(0.01, "/hand/command", **press)])
+    body = SteppedBody()
+    replay(body, replay_results=None, replay_from=source)
+    assert len(body.actions) == 1
 
 
 def test_replay_keeps_a_stall_and_slow_sends_do_not_add_up():

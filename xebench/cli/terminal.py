@@ -28,9 +28,7 @@ class Terminal(Supervisor):
 
     def __init__(self, listen: bool = True) -> None:
         self.present = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        self._listen = listen and self.present
-        with suppress(OSError):  # only a controlling terminal has a background
-            self._listen = self._listen and os.tcgetpgrp(0) == os.getpgrp()
+        self._listen = listen
         self._keys: deque[tuple[int, str]] = deque(maxlen=1000)
         self._stop = threading.Event()
         self._reader: threading.Thread | None = None
@@ -39,6 +37,19 @@ class Terminal(Supervisor):
 
     def __enter__(self) -> Self:
         if self._listen:
+            self.listen()
+        return self
+
+    @property
+    def listening(self) -> bool:
+        return self._reader is not None
+
+    def listen(self) -> None:
+        """Read single keys from now until the block ends."""
+        with suppress(OSError):  # only a controlling terminal has a background
+            if os.tcgetpgrp(0) != os.getpgrp():
+                return
+        if self.present and not self.listening:
             self._saved = termios.tcgetattr(0)
             tty.setcbreak(0)
             # Ctrl-Z would freeze the loop with the motors on, and Ctrl-S would block its output.
@@ -49,7 +60,6 @@ class Terminal(Supervisor):
             self._done.clear()
             self._reader = threading.Thread(target=self._read_keys, daemon=True)
             self._reader.start()
-        return self
 
     def __exit__(self, *error: object) -> None:
         if self._reader:
@@ -91,7 +101,7 @@ class Terminal(Supervisor):
         """One typed line. What was typed before the question does not answer it."""
         if not self.present:
             raise Halt("this step needs a person at a terminal")
-        listening = self._reader is not None
+        listening = self.listening
         self.__exit__()
         termios.tcflush(0, termios.TCIFLUSH)
         self.tell(question, end=" ")
@@ -101,7 +111,7 @@ class Terminal(Supervisor):
         self._keys.clear()
         self._stop.clear()
         if listening:
-            self.__enter__()
+            self.listen()
         return line.strip()
 
     def confirm(self, question: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import msgspec
 
 from xebench.errors import InputError
-from xebench.models import Policy
+from xebench.models import Adapter, Policy
 from xebench.policies.endpoint import public_url
 from xebench.results.record import PolicyConfig, PolicyType, RunFields
 
@@ -22,6 +22,12 @@ class Selective(Protocol):
 class Closing(Protocol):
     def close(self) -> None:
         """Called once, when the run ends."""
+
+
+@runtime_checkable
+class Bound(Protocol):
+    def bind_adapter(self, adapter: Adapter) -> None:
+        """The policy will call the adapter itself, so it has to run on the loop's thread."""
 
 
 @runtime_checkable

@@ -55,7 +55,7 @@ class ReplayPolicy:
             scorer = judge(recording, task)
             commands = recording.events(set(topics))
             run = recording.run
-        self._commands = [c for c in commands if c.timestamp_ns <= scorer.limit_ns]
+        self._commands = [c for c in commands if scorer.t0_ns <= c.timestamp_ns <= scorer.limit_ns]
         if not self._commands:
             raise InputError(f"{source} has nothing on {' or '.join(topics)}; see --replay-topics")
         blank = {"run_id": "", "task": task.id, "policy": "", "mock": False}
@@ -67,10 +67,11 @@ class ReplayPolicy:
         self._script: Iterator[Action] | None = None
 
     def join(self, run: RunFields) -> None:
+        before, present = self._run.devices, run.devices
         for what, then, now in (
             ("calib_id", self._run.calib_id, run.calib_id),
             ("origin", self._run.origin or run.origin, run.origin),
-            ("hardware", self._run.devices, run.devices),
+            *((f"hardware.{key}", before.get(key), present.get(key)) for key in before | present),
         ):
             if then != now:
                 raise InputError(
@@ -88,7 +89,7 @@ class ReplayPolicy:
 
     def _play(self, t0_ns: int) -> Iterator[Action]:
         for command in self._commands:
-            at_ns = t0_ns + max(command.timestamp_ns - self._t0_ns, 0)
+            at_ns = t0_ns + command.timestamp_ns - self._t0_ns
             parameters = {"topic": command.topic, "data": command.data}
             yield Action("replay_command", parameters, at_ns=at_ns)
         # A slow body reaches its key long after the last command, as it did for the operator.

@@ -38,7 +38,9 @@ class FingerLatency(msgspec.Struct, frozen=True):
 
 def corrected_latency(recording: Recording, scorer: Scorer) -> dict[str, Corrected]:
     """By finger. Empty unless the session file has a measured sensor delay for the keys."""
-    if not isinstance(scorer, FingerScorer) or not recording.run.get("session_metadata"):
+    if not isinstance(scorer, FingerScorer) or not (
+        recording.run.get("format") and recording.run.get("session_metadata")
+    ):
         return {}
     from xebench.recording.align import Tags, Timeline
     from xebench.recording.clocks import channel_name

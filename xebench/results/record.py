@@ -1,6 +1,7 @@
 """results.json. A file from the published tool has no `format` and loads all the same."""
 
 from contextlib import suppress
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -140,6 +141,6 @@ def recording_path(folder: Path, trial: TrialResult) -> Path:
     name = trial.mcap or ""
     if not name or "\0" in name:
         raise InputError(f"{trial.trial_id} in {folder} names no recording")
-    if not (folder / name).resolve().is_relative_to(folder.resolve()):
+    if not Path(realpath(folder / name)).is_relative_to(realpath(folder)):
         raise InputError(f"{trial.trial_id} names {name!r}, outside {folder}; move it in")
     return folder / name

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from xebench.errors import InputError
 from xebench.files import convert, sha256
 from xebench.recording.reader import Recording
 from xebench.results.latency import corrected_latency, latency_by_finger
@@ -69,7 +70,7 @@ def summarised(results: Results, task: Task) -> Results:
         goal_success_rate=statistics.fmean(goals) if goals else None,
         latency_by_finger=latency_by_finger((t.metrics, t.corrected_latency) for t in valid),
         mean_completion_time_s=statistics.fmean(times) if times else None,
-        sync_metrics=sync_metrics(parse_session(results.session_metadata)),
+        sync_metrics=_sync_metrics(results),
         success_rate_by_object={
             name: success_rate([trial for trial in valid if trial.object_id == name])
             for name in task.objects
@@ -80,6 +81,15 @@ def summarised(results: Results, task: Task) -> Results:
         },
         piano_velocity_by_finger=velocity_summary(valid) if task is piano.TASK else None,
     )
+
+
+def _sync_metrics(results: Results) -> dict[str, dict[str, float]]:
+    try:
+        return sync_metrics(parse_session(results.session_metadata))
+    except InputError:
+        if results.format:
+            raise
+        return results.sync_metrics  # the published tool takes a session file of any shape
 
 
 def played_notes(trials: Sequence[TrialResult]) -> list[tuple[int, float]]:

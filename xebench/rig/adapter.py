@@ -11,6 +11,7 @@ from xebench.actions import idle
 from xebench.body import SECOND, BodyInfo, Clock
 from xebench.errors import DeviceFault, Halt, InputError
 from xebench.models import Action, Event, Observation
+from xebench.results.session import body_of
 from xebench.rig.assembly import Assembly
 from xebench.rig.devices import Controller, Vector
 from xebench.rig.motions import Motion, Motions
@@ -85,8 +86,11 @@ class Rig:
         for record in sorted(stem.parent.glob("*.json")):
             if record.name.rsplit(".", 2)[0] == stem.name:
                 digest.update(record.read_bytes())
+        # Every lab's file may be rig.toml, so a real body goes by its devices.
+        measured = body_of(assembly.hardware, "arm" in self._task.devices)
+        default = measured if measured and assembly.origin == "real" else self.name
         return BodyInfo(
-            embodiment=assembly.file.embodiment or self.name,
+            embodiment=assembly.file.embodiment or default,
             origin=assembly.origin,
             hardware=assembly.hardware,
             fingerprint=digest.hexdigest(),
@@ -111,15 +115,22 @@ class Rig:
         if real_arm and (thing := metadata.get("object_id")):
             self._confirm(f"Empty the tray and put the {thing} in zone A. Is everyone clear?")
             self.assembly.prepare(metadata)
-        self._operator.count_down(self._pause)
-        deadline_ns = self.clock.now_ns() + round(READY_WITHIN_S * SECOND)
-        self._wait(lambda: self._unready() is None or self.clock.now_ns() > deadline_ns)
-        if why := self._unready():
-            raise DeviceFault("not_ready", why)
+        while why := self._await_ready():
+            # A forgotten object in the tray need not cost a trial.
+            ask = self.assembly.origin == "real" and self._operator.present
+            if not (ask and self._operator.confirm(f"Not ready: {why}. Put that right. Go on?")):
+                raise DeviceFault("not_ready", why)
+            self.assembly.prepare(metadata)
         for device in self.assembly.devices.values():
             device.zero()
         self.assembly.device_clocks.clear()
         return self.clock.now_ns()
+
+    def _await_ready(self) -> str | None:
+        self._operator.count_down(self._pause)
+        deadline_ns = self.clock.now_ns() + round(READY_WITHIN_S * SECOND)
+        self._wait(lambda: self._unready() is None or self.clock.now_ns() > deadline_ns)
+        return self._unready()
 
     def _confirm(self, question: str) -> None:
         if not self._operator.confirm(question):

@@ -16,7 +16,7 @@ _HEAD = f"""\
 # Written by `xebench init`. To use a table that is commented out, remove its leading "# ".
 # Check the bench with `xebench doctor --rig FILE`; add --emulate to rehearse without hardware.
 format = {FORMAT}
-# embodiment = "my-hand"  # this body's id in cohorts; the default is the file's name
+# embodiment = "my-hand"  # this body's id in cohorts; the default is its model and serial
 
 [limits]
 hand_speed = {Limits().hand_speed}  # rad/s"""

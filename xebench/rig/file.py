@@ -39,7 +39,7 @@ class RigFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     format: int = FORMAT
     description: str = ""
     embodiment: Annotated[str, msgspec.Meta(min_length=1)] | None = None
-    """The body's id in cohorts. The default is the file's name."""
+    """The body's id in cohorts. By default a real body's devices, or else the file's name."""
     calibration_dir: str | None = None
     """Where calibration records are kept. The default is `calib` beside the file."""
     control_hz: Annotated[float, msgspec.Meta(ge=10, le=1000)] = 100.0

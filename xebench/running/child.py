@@ -15,7 +15,7 @@ import msgspec
 
 from xebench.errors import InputError, describe
 from xebench.loading import load_factory
-from xebench.policies import policy_info
+from xebench.policies import Bound, policy_info
 from xebench.recording.message import Message
 from xebench.running.seat import LocalSeat, Reply
 
@@ -35,6 +35,8 @@ def serve(parent: Connection) -> None:
     sys.path[:], reference, session = parent.recv()
     try:
         seat = build_seat(reference, session)
+        if isinstance(seat.policy, Bound):
+            raise InputError(f"{reference} calls the adapter itself; add --in-process")
     except InputError as error:
         parent.send(str(error))
         return

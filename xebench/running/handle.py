@@ -1,13 +1,20 @@
 """Any adapter, given the one shape that the loop drives."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import index
 from typing import Any
 
 from xebench.body import Clock, Clocked, Reporting, Stoppable, WallClock
+from xebench.errors import describe
 from xebench.models import Action, Adapter, Event
 from xebench.running.interrupts import Interrupts
+
+_REJECTIONS = (ValueError, TypeError)
+
+
+class Rejected(Exception):
+    """The adapter refused an action."""
 
 
 class _FollowingClock(WallClock):
@@ -24,10 +31,12 @@ class Handle:
         self.adapter = adapter
         self._interrupts = interrupts
         self._following = _FollowingClock()
-        self.has_clock = isinstance(adapter, Clocked)
-        self.clock: Clock = adapter.clock if isinstance(adapter, Clocked) else self._following
+        own = adapter.clock if isinstance(adapter, Clocked) else None
+        self.clock: Clock = own if isinstance(own, Clock) else self._following
+        self.has_clock = self.clock is own
         self._stoppable = adapter if isinstance(adapter, Stoppable) else None
-        self._reporting = adapter if isinstance(adapter, Reporting) else None
+        extended = self.has_clock or self._stoppable
+        self._reporting = adapter if extended and isinstance(adapter, Reporting) else None
         self._closed = False
 
     def reset(self, task: str, trial_id: str, metadata: dict[str, Any]) -> int:
@@ -41,12 +50,31 @@ class Handle:
         if self._stoppable:
             return self.adapter.observe()
         now_ns, events = self._interrupts.blocking(self.adapter.observe)
-        return self._follow(now_ns), events or ()
+        return self._follow(now_ns), self._each(events, ())
 
     def execute(self, action: Action) -> Iterable[Event]:
-        if self._stoppable:
-            return self.adapter.execute(action)
-        return self._interrupts.blocking(lambda: list(self.adapter.execute(action) or ()))
+        """Raises Rejected, as may the iteration of what it returns."""
+        try:
+            if self._stoppable:
+                return self.adapter.execute(action)
+            events = self._interrupts.blocking(self.adapter.execute, action)
+        except _REJECTIONS as error:
+            raise Rejected(describe(error)) from None
+        return self._each(events, _REJECTIONS)
+
+    def _each(
+        self, events: Iterable[Event] | None, rejections: tuple[type[Exception], ...]
+    ) -> Iterator[Event]:
+        """A generator may block, raise, or reuse its data, so each event is handed on at once."""
+        if isinstance(events, list | tuple):
+            yield from events
+            return
+        rest = iter(events or ())
+        try:
+            while (event := self._interrupts.blocking(next, rest, None)) is not None:
+                yield event
+        except rejections as error:
+            raise Rejected(describe(error)) from None
 
     def _follow(self, now_ns: int) -> int:
         if not 0 <= (now_ns := index(now_ns)) < 2**62:

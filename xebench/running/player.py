@@ -6,10 +6,12 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from xebench.errors import InputError, describe
-from xebench.policies import Joining
+from xebench.models import Adapter
+from xebench.policies import Bound, Joining
 from xebench.recording.message import Message
+from xebench.results.record import RunFields
 from xebench.running.history import History
-from xebench.running.seat import Briefing, Reply, Seat
+from xebench.running.seat import Briefing, LocalSeat, Reply, Seat
 
 RESET_WITHIN_S = 30.0
 LATE_REPLY_S = 1.0
@@ -21,15 +23,23 @@ _Job = Callable[[], Reply]
 class Player:
     """With `inline`, the policy is trusted to answer at once and is called on the loop's thread."""
 
-    def __init__(self, seat: Seat, inline: bool = False, joining: Joining | None = None) -> None:
+    def __init__(self, seat: Seat, inline: bool = False) -> None:
         self.info = seat.info
-        self.joining = joining
         self._seat = seat
         self._inline = inline
         self._unseen = History()
         self._jobs: SimpleQueue[_Job | None] | None = None
         self._replies: SimpleQueue[Reply] = SimpleQueue()
         self._waiting = False
+
+    def join(self, adapter: Adapter, run: RunFields) -> None:
+        """Before trial 1, let a policy in this process meet the body."""
+        policy = self._seat.policy if isinstance(self._seat, LocalSeat) else None
+        if isinstance(policy, Bound):
+            policy.bind_adapter(adapter)
+            self._inline = True
+        if self.info.type != "other" and isinstance(policy, Joining):
+            policy.join(run)
 
     def reset(self, briefing: Briefing) -> str | None:
         """Start a trial. Returns what went wrong, if anything did."""

@@ -7,7 +7,7 @@ from typing import Any
 from xebench.errors import InputError
 from xebench.loading import setting
 from xebench.models import Adapter, Policy
-from xebench.policies import Joining, policy_info
+from xebench.policies import policy_info
 from xebench.policies.scripted import ScriptedPolicy
 from xebench.policies.teleop import TeleopPolicy
 from xebench.results.record import PolicyType
@@ -44,8 +44,7 @@ def open_player(settings: Settings, task: Task, session: dict[str, Any]) -> Play
 
 
 def _built_in(policy: Policy, kind: PolicyType, inline: bool = False) -> Player:
-    joining = policy if isinstance(policy, Joining) else None
-    return Player(LocalSeat(policy, policy_info(policy, kind)), inline, joining)
+    return Player(LocalSeat(policy, policy_info(policy, kind)), inline)
 
 
 def _custom(settings: Settings, session: dict[str, Any]) -> Player:

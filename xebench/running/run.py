@@ -128,8 +128,7 @@ def _opened(
         try:
             player = player or teleop_player(adapter)
             results = _describe(settings, task, session, body, player)
-            if player.joining:
-                player.joining.join(results)
+            player.join(adapter, results)
             yield body, player, results
         finally:
             released = _close("body", body, supervisor)

@@ -52,7 +52,7 @@ class LocalSeat:
         blamed: tuple[type[BaseException], ...] = (Exception, SystemExit),
     ) -> None:
         self.info = info
-        self._policy = policy
+        self.policy = policy
         self._blamed = blamed
         self._history = History()
         self._briefing = Briefing("", "", "", {})
@@ -60,7 +60,7 @@ class LocalSeat:
     def reset(self, briefing: Briefing) -> Reply:
         self._briefing, self._history = briefing, History()
         try:
-            self._policy.reset(briefing.task, briefing.trial_id)
+            self.policy.reset(briefing.task, briefing.trial_id)
         except self._blamed as error:
             return Reply(error=f"reset: {describe(error)}")
         return Reply()
@@ -74,10 +74,10 @@ class LocalSeat:
         )
         action = problem = None
         try:
-            action = self._policy.act(observation)
+            action = self.policy.act(observation)
         except self._blamed as error:
             problem = describe(error)
-        trace = getattr(self._policy, "last_trace", None)
+        trace = getattr(self.policy, "last_trace", None)
         if action is not None and not _is_action(action):
             action, problem = None, f"act returned {action!r:.200}, which is no valid Action"
         return Reply(action, trace if isinstance(trace, dict) else None, problem)
@@ -89,8 +89,8 @@ class LocalSeat:
         pass
 
     def close(self) -> None:
-        if isinstance(self._policy, Closing):
-            self._policy.close()
+        if isinstance(self.policy, Closing):
+            self.policy.close()
 
 
 def _is_action(action: object) -> bool:

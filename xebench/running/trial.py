@@ -12,7 +12,7 @@ from xebench.actions import IDLE, is_command_topic
 from xebench.body import SECOND, Operator
 from xebench.errors import DeviceFault, Halt, Interrupted, SafetyStop, describe
 from xebench.models import Action
-from xebench.running.handle import Handle
+from xebench.running.handle import Handle, Rejected
 from xebench.running.interrupts import Interrupts
 from xebench.running.log import FAULT, TrialLog
 from xebench.running.player import Player
@@ -55,7 +55,7 @@ class Trial:
         self._operator, self._interrupts = operator, interrupts
         self._max_actions = max_actions
         self._step = "observation"
-        self._now_ns = log.scorer.t0_ns
+        self._now_ns = self._asked_ns = log.scorer.t0_ns
         self._advanced_at = time.monotonic()
         self._timings = {name: array("d") for name in ("policy_ms", "inference_ms", "lateness_ms")}
 
@@ -91,6 +91,9 @@ class Trial:
             raise
         except Exception as error:
             self._stop()
+            if self._step == "execution":  # a wrong key from before the fault may be waiting
+                with suppress(Exception):
+                    self._log.add(self._body.observe()[1])
             self._log.fault(self._stamp(), fault_reason(error, self._step), describe(error))
 
     def _end(self, cause: str, error: str | None) -> None:
@@ -135,7 +138,7 @@ class Trial:
             self._pump()
 
     def _think(self) -> Action:
-        asked = time.perf_counter()
+        asked, self._asked_ns = time.perf_counter(), self._now_ns
         self._interrupts.blocking(self._player.ask, self._scorer.t0_ns, self._now_ns)
         while (reply := self._player.reply(self._clock.tick_ns / SECOND)) is None:
             self._pump()
@@ -179,11 +182,16 @@ class Trial:
             self._timings["lateness_ms"].append(max(started_ns - action.at_ns, 0) / 1e6)
         self._step = "execution"
         try:
-            events = self._body.execute(action)
-        except (ValueError, TypeError) as error:
-            raise _Ended("policy_error", f"rejected action: {describe(error)}") from None
-        self._log.add(events)
-        if self._clock.paused and action.at_ns is None:
+            self._log.add(self._body.execute(action))
+        except Rejected as error:
+            raise _Ended("policy_error", f"rejected action: {error}") from None
+        # Recorded commands can share a stamp. Any other action must let a paused clock move.
+        waited = action.at_ns is not None and action.at_ns > self._asked_ns
+        if (
+            self._clock.paused
+            and not waited
+            and not (action.at_ns and action.kind == "replay_command")
+        ):
             self._tick()
         else:
             self._pump()

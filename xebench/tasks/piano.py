@@ -35,7 +35,7 @@ class Midi(msgspec.Struct):
 
 class _Touch(msgspec.Struct, gc=False):
     force_n: float | None = None
-    finger: str | None = None
+    finger: str | int | None = None
 
 
 def medium_share(velocities: Sequence[float]) -> float | None:
@@ -55,7 +55,8 @@ class PianoScorer(FingerScorer):
         if message.topic == TACTILE:
             touch = message.fields(_Touch)
             if touch.force_n is not None and math.isfinite(touch.force_n):
-                keep_in_order(self._touches, (message.timestamp_ns, touch.force_n, touch.finger))
+                finger = touch.finger if isinstance(touch.finger, str) else None
+                keep_in_order(self._touches, (message.timestamp_ns, touch.force_n, finger))
         elif message.topic == MIDI:
             self._take_note(message)
         else:
