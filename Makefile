@@ -18,8 +18,10 @@ test-kernel: .venv/dev
 test-package: .venv/dev
 	$(BIN)/pytest -q -m slow tests/package
 
+# franky binds its socket on every interface, so these run in a namespace that has only loopback.
 test-slow: .venv/dev
-	$(BIN)/pytest -q -m slow --ignore tests/kernel --ignore tests/package --ignore tests/isaac
+	unshare -rn sh -c 'ip link set lo up && $(BIN)/pytest -q -m slow \
+		--ignore tests/kernel --ignore tests/package --ignore tests/isaac'
 
 test-isaac:
 	bash tests/isaac/run.sh

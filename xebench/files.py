@@ -47,16 +47,12 @@ def read_json(path: Path, kind: type[T]) -> T:
     return convert(document, kind, str(path))
 
 
-def read_toml(path: Path, kind: type[T]) -> T:
-    try:
-        return convert(tomllib.loads(read_text(path)), kind, str(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}; correct the file") from None
-
-
 def read_versioned_toml(path: Path, kind: type[T], known: int) -> T:
     """A newer `format` is named as such, and not as the first key that is unknown."""
-    table = read_toml(path, dict[str, Any])
+    try:
+        table = tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}; correct the file") from None
     check_version(path, convert(table.get("format", known), int, f"{path}: format"), known)
     return convert(table, kind, str(path))
 

@@ -135,7 +135,7 @@ def test_a_bench_that_is_not_ready_costs_a_trial_only_if_nobody_puts_it_right(mo
     person = Person()
     monkeypatch.setattr(mock._Keys, "unready", lambda _: person.problem)
     monkeypatch.setattr(Assembly, "origin", "real")
-    with Assembly("mock", keypress.TASK.id, operator=person) as assembly:
-        with nullcontext() if answer else pytest.raises(DeviceFault, match="LEFT is held"):
-            Rig(assembly, keypress.TASK).reset(keypress.TASK.id, "t", {})
+    outcome = nullcontext() if answer else pytest.raises(DeviceFault, match="LEFT is held")
+    with Assembly("mock", keypress.TASK.id, operator=person) as assembly, outcome:
+        Rig(assembly, keypress.TASK).reset(keypress.TASK.id, "t", {})
     assert person.problem is None
