@@ -8,7 +8,7 @@ import pytest
 import dexbench.models
 import xebench
 from core_support import ENV, Tty, reasons, results
-from xebench.cli import COMMANDS
+from xebench.cli import COMMANDS, init
 from xebench.loading import setting
 
 RUN = ("run", "--task", "keypress-ldr")
@@ -54,7 +54,9 @@ def test_a_run_with_no_valid_trial_has_no_rate_and_exits_1(cli):
         ((*RUN, "--adapter", "absent:make"), ("cannot import absent:make",)),
         ((*RUN, "--policy", "custom", "--policy-factory", "json:loads"), ("json:loads failed",)),
         ((*RUN, "--policy-factory", "a:b"), ("--policy custom",)),
-        ((*RUN, "--trials", "0"), ("trials",)),
+        ((*RUN, "--trials", "0"), ("--trials",)),
+        ((*RUN, "--seed", "-1"), ("--seed",)),
+        (("init", "absent/rig.toml"), ("xebench: absent/rig.toml: No such file",)),
         ((*RUN, "--run-id", "../up"), ("--run-id",)),
         ((*RUN, "--session-metadata", "bad.json"), ("bad.json", "not valid JSON")),
         ((*RUN, "--live", "somewhere"), ("HOST:PORT",)),
@@ -98,6 +100,19 @@ def test_every_listed_command_has_help(name, monkeypatch, capsys):
     assert "Usage:" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("arguments", [(), ("calibrate",)])
+def test_a_group_by_itself_lists_its_commands(cli, arguments):
+    done = cli(*arguments)
+    assert done.status == 0 and "\nCommands:\n" in done.out
+
+
+def test_init_without_the_drivers_names_the_extra_and_leaves_no_file(monkeypatch):
+    monkeypatch.setitem(sys.modules, "serial", None)
+    with pytest.raises(xebench.InputError, match=r"pip install '\.\[rig\]'"):
+        init.command.callback.__wrapped__(None, Path("rig.toml"))
+    assert not Path("rig.toml").exists()
+
+
 def test_the_public_names_and_their_earlier_spelling(monkeypatch):
     models = ["Action", "Adapter", "Event", "Observation", "Policy", "Score"]
     errors = ["Halt", "InputError", "XebenchError"]
@@ -126,6 +141,38 @@ def test_space_stops_the_robot_until_a_person_confirms():
         assert tty.finish() == 1
     assert reasons({"summary": results("runs/r")}) == ["operator_stop"] * 2
     assert "0/2 succeeded" in tty.seen
+
+
+def test_an_own_adapter_keeps_the_terminal_and_is_promised_no_stop_key():
+    Path("asking.py").write_text(
+        "from core_support import SteppedBody\n"
+        "class Asking(SteppedBody):\n"
+        "    def reset(self, *trial):\n"
+        "        print('heard', input('Scene ready?'))\n"
+        "        return super().reset(*trial)\n"
+        "def make(session):\n"
+        "    return Asking()\n"
+    )
+    with Tty(*RUN, "--adapter", "asking:make", "--trials", 1, "--run-id", "r") as tty:
+        tty.expect("Scene ready?")
+        tty.type("all set\n")
+        assert tty.finish() == 0
+    assert "heard all set" in tty.seen and "Space" not in tty.seen
+    assert reasons({"summary": results("runs/r")}) == ["success"]
+
+
+def test_the_operator_is_told_the_task_before_the_first_trial():
+    with Tty(*RUN, "--policy", "teleop") as tty:
+        tty.expect("Space stops the robot")
+        tty.expect("Press the LEFT arrow key")
+        tty.expect("Press Enter when ready")
+
+
+def test_resuming_a_finished_run_says_so():
+    xebench.run("keypress-ldr", trials=1, run_id="r")
+    with Tty("run", "--resume", "runs/r") as tty:
+        assert tty.finish() == 0
+    assert "already has all" in tty.seen and "Recording" not in tty.seen
 
 
 def test_the_example_adapter_and_policy_work_together(cli, root, tmp_path):

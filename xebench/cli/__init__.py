@@ -40,6 +40,9 @@ class LazyGroup(click.Group):
         self._modules = modules
         self._prefix = prefix
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args or ["--help"])
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self._modules)
 
@@ -62,14 +65,15 @@ def main() -> None:
     group = LazyGroup("xebench", "Measure robot hands.", COMMANDS)
     click.version_option(__version__)(group)
     try:
-        group.main(sys.argv[1:] or ["--help"], standalone_mode=False)
+        group.main(standalone_mode=False)
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "xebench"
         _fail(f"{error.format_message().rstrip('.')}; see `{path} --help`", 2)
     except XebenchError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
-        _fail(f"{describe(error)}; check the path and the free space", 2)
+        cause = f"{error.filename}: {error.strerror}" if error.filename else describe(error)
+        _fail(f"{cause}; check the path and the free space", 2)
     except Interrupted as interrupted:
         _fail(f"stopped by signal {interrupted.signal}", 128 + interrupted.signal)
     except (click.Abort, KeyboardInterrupt):

@@ -1,5 +1,6 @@
 """xebench init"""
 
+import importlib
 import shlex
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import click
 
 from xebench.cli.output import Output, with_output
 from xebench.errors import InputError
+from xebench.loading import extra
 from xebench.rig.draft import draft, survey
 
 
@@ -18,6 +20,8 @@ def command(out: Output, file: Path) -> None:
 
     Nothing is sent to any device, and no file is overwritten.
     """
+    with extra("rig"):  # without it nothing can be found, and the file would be in the way later
+        importlib.import_module("serial")
     candidates, skipped = survey()
     try:
         with file.open("x", encoding="utf-8") as stream:

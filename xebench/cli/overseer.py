@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from xebench.cli.terminal import Terminal
 from xebench.results.record import Results
 from xebench.running.supervisor import Review
+from xebench.tasks import find_task
 from xebench.tasks.piano import MIDI
 
 if TYPE_CHECKING:
@@ -28,8 +29,8 @@ def tally(results: Results) -> str:
 
 
 class Overseer(Terminal):
-    def __init__(self, listen: bool) -> None:
-        super().__init__(listen)
+    def __init__(self) -> None:
+        super().__init__(listen=False)
         self.folder: Path | None = None
         self.results: Results | None = None
         self._total = 0
@@ -53,16 +54,25 @@ class Overseer(Terminal):
             self._live.hidden = (MIDI,)  # the protocol keeps velocity from the operator
         if not self.present:
             return
-        if first:
-            self.tell(
-                f"{results.task}: {results.policy} on {results.embodiment} ({results.origin})"
-            )
-            stop = "Space stops the robot. " if self._listen else ""
-            self.tell(f"Recording to {folder}. {stop}Ctrl-C ends the run.")
+        if first and len(results.trials) >= total:
+            self.tell(f"{folder} already has all of its {total} trials.")
+        elif first:
+            self._begin(folder, results)
         else:
             trial = results.trials[-1]
             why = f" ({trial.error})" if trial.error else ""
             self.tell(f"Trial {len(results.trials)}/{total}: {trial.reason}{why}; {tally(results)}")
+
+    def _begin(self, folder: Path, results: Results) -> None:
+        settings = results.settings or {}
+        # Space can stop only a rig, and users' adapters and debuggers may read the terminal.
+        if "rig" in results.body and not settings.get("in_process"):
+            self.listen()
+        stop = "Space stops the robot. Ctrl-C" if self.listening else "Ctrl-C stops the robot and"
+        self.tell(f"{results.task}: {results.policy} on {results.embodiment} ({results.origin})")
+        self.tell(f"Recording to {folder}. {stop} ends the run.")
+        if self._teleop:
+            self.tell(find_task(settings["task"]).instruction)
 
     def ready(self, number: int, trial: dict[str, Any]) -> None:
         if self._teleop:

@@ -11,7 +11,7 @@ from xebench.rig.file import read_rig, shipped_rigs
 def command(out: Output) -> None:
     rigs = [
         {"name": name, "description": read_rig(path).description, "file": str(path)}
-        for name, path in shipped_rigs().items()
+        for name, path in sorted(shipped_rigs().items())
     ]
     out.document({"rigs": rigs})
     out.table(["Rig", "What it is"], [(rig["name"], rig["description"]) for rig in rigs])

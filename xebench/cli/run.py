@@ -10,10 +10,11 @@ import click
 from xebench.cli.output import Output, percent, with_output
 from xebench.cli.overseer import Overseer, tally
 from xebench.errors import Halt, InputError
-from xebench.files import convert
 from xebench.results.record import Results
 from xebench.running import run
-from xebench.running.settings import PolicyName, Settings
+from xebench.running.settings import MAX_TRIALS, PolicyName, Settings
+
+SEED = click.IntRange(0, 2**32 - 1)
 
 
 class _Command(click.Command):
@@ -36,9 +37,9 @@ class _Command(click.Command):
 @click.option("--rig", metavar="NAME|FILE", help="A name from `xebench rigs`, or a rig file.")
 @click.option("--emulate", is_flag=True, help="Rehearse the rig against emulators.")
 @click.option("--realtime", is_flag=True, help="Keep a simulator going while the policy thinks.")
-@click.option("--seed", type=int, help="For simulated scenes. [default: a new one]")
-@click.option("--trials", type=int, help="[default: the task's full round]")
-@click.option("--max-actions", type=int, help="End a trial after this many actions.")
+@click.option("--seed", type=SEED, help="For simulated scenes. [default: a new one]")
+@click.option("--trials", type=click.IntRange(1, MAX_TRIALS), help="[default: a full round]")
+@click.option("--max-actions", type=click.IntRange(1), help="End a trial after this many actions.")
 @click.option("--output", metavar="DIR", help="Where the run's folder goes. [default: runs]")
 @click.option("--run-id", help="The folder's name. [default: the time and a random tag]")
 @click.option("--encoding", type=click.Choice(["protobuf", "json"]), help="[default: protobuf]")
@@ -71,9 +72,7 @@ def command(out: Output, /, resume: Path | None, live: str | None, **options: An
         raise InputError(f"--resume uses the run's stored settings; drop --{option}")
     if not resume and "task" not in given:
         raise InputError("--task is missing; `xebench tasks` lists them")
-    # Someone else's teleop code or a debugger may read the terminal itself.
-    own_teleop = given.get("policy") == "teleop" and given.get("adapter", "mock") != "mock"
-    overseer = Overseer(listen=not own_teleop and not options["in_process"])
+    overseer = Overseer()
     try:
         with ExitStack() as stack:
             sinks = [stack.enter_context(overseer.serve(live))] if live else []
@@ -81,7 +80,7 @@ def command(out: Output, /, resume: Path | None, live: str | None, **options: An
             if resume:
                 run.resume(resume, overseer, sinks)
             else:
-                run.start(convert(given, Settings, "xebench run"), overseer, sinks)
+                run.start(Settings(**given), overseer, sinks)
     except Halt as halt:
         if overseer.folder is None:
             raise

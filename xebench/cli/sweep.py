@@ -8,6 +8,7 @@ import click
 
 from xebench.cli.cohort import show_cohort
 from xebench.cli.output import Output, with_output
+from xebench.cli.run import SEED
 from xebench.cli.terminal import Terminal
 from xebench.errors import Halt, InputError, Interrupted
 from xebench.files import convert
@@ -29,8 +30,8 @@ from xebench.running.sweep_plan import Plan
     help="[default: scripted]",
 )
 @click.option("--policy-map", metavar="NAME|FILE", help="The layout of a policy at a URL.")
-@click.option("--rounds", type=int, help="Of each combination. [default: 2]")
-@click.option("--seed", type=int, help="Each round's seed follows from it. [default: a new one]")
+@click.option("--rounds", type=click.IntRange(1), help="Of each combination. [default: 2]")
+@click.option("--seed", type=SEED, help="Each round's seed follows from it. [default: a new one]")
 @click.option("--output", type=Path, metavar="DIR", help="[default: a new folder in runs]")
 @click.option("--workers", type=click.IntRange(1, 10_000), help="[default: one for each core]")
 @click.option("--ray", metavar="ADDRESS", help="Use this Ray cluster: HOST:PORT or auto.")
@@ -50,7 +51,7 @@ def command(
         if resume:
             sweep.resume()
         else:
-            sweep.start(convert({"seed": secrets.randbits(31)} | given, Plan, "xebench sweep"))
+            sweep.start(convert({"seed": secrets.randbits(31)} | given, Plan, "the sweep"))
     except Interrupted:
         terminal.warn(f"{len(sweep.done)} rounds are stored; {go_on}")
         raise
