@@ -49,6 +49,8 @@ def train(run: Path) -> np.ndarray:
     """Ridge regression from a state to the next chunk, on the successful trials."""
     trials = json.loads((run / "results.json").read_bytes())["trials"]
     pairs = [demonstration(run / trial["mcap"]) for trial in trials if trial["success"]]
+    if not pairs:
+        raise SystemExit(f"{run} has no successful trial to learn from")
     x, y = features(np.vstack([p[0] for p in pairs])), np.vstack([p[1] for p in pairs])
     return np.linalg.solve(x.T @ x + 0.1 * np.eye(x.shape[1]), x.T @ y)
 
@@ -87,6 +89,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.what == "evaluate":
         evaluate(arguments.folder, arguments.trials)
+    elif not (arguments.folder / "results.json").is_file():
+        parser.error(f"{arguments.folder} is no run; name the folder of a keypress-ldr run")
     else:
         with server(train(arguments.folder), arguments.port) as serving:
             print(f"Serving on ws://127.0.0.1:{serving.socket.getsockname()[1]}", flush=True)
