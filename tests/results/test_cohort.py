@@ -130,6 +130,12 @@ def test_broken_links_and_stray_recordings_are_named():
     assert [item.kind for item in read_manifest(Path("m.json")).left_out] == ["excluded"] * 3
 
 
+def test_a_folder_whose_name_is_not_utf8_is_named(cli):
+    stored("a", "a", trials(1, 20))
+    stored("b", "b", trials(1, 20)).rename("runs/caf\udce9")
+    assert "rename it" in cli("cohort", "runs").json["left_out"][0]["reason"]
+
+
 def test_the_copy_of_an_excluded_run_does_not_count_unseen():
     shutil.copytree(stored("a", "h", trials(1, 20)), "runs/backup")
     found = manifest(runs=[{"path": "runs"}], exclusions=[{"path": "runs/a", "reason": "loose"}])
@@ -318,6 +324,12 @@ def test_compare_gives_the_difference_and_says_when_it_cannot_tell(cli):
     assert "cannot tell" in close["conclusion"]
     clear = compare(stored("c", "h", trials(2, 20)), a)
     assert (clear.conclusive, clear.conclusion) == (True, "B succeeds more often than A.")
+
+
+def test_compare_says_which_decides_when_its_interval_and_its_test_disagree():
+    found = compare(stored("a", "h", trials(1, 3)), stored("b", "h", trials(17, 19)))
+    assert (found.interval_pp[1] < 0, found.conclusive) == (True, False)
+    assert "the exact test decides" in found.conclusion
 
 
 def test_compare_refuses_what_cannot_be_compared():

@@ -108,6 +108,12 @@ def test_a_failure_taken_out_of_a_published_run_leaves_a_gap():
     assert list(map(str, checked(folder).mismatches)) == ["theirs-003: it is listed as trial 2"]
 
 
+@pytest.mark.parametrize("odd", [{"hardware": "a"}, {"sync": {"offset_ms_by_channel": {"a": "1"}}}])
+def test_a_published_session_may_have_any_shape(monkeypatch, odd):
+    monkeypatch.setattr("results_support.SESSION", odd)
+    assert checked(published_run("keypress-ldr", [(keys(*KEYS), entry(3))])).ok
+
+
 def test_a_published_release_counted_as_a_note_is_explained():
     notes = [(60, 70), (60, 0), (62, 70), (64, 70)]
     events = [

@@ -47,19 +47,21 @@ def compare(a_path: Path, b_path: Path) -> Difference:
     p = stats.fisher_p(a.count, b.count)
     conclusive = p < stats.ALPHA
     better, worse = "AB" if a.count.rate > b.count.rate else "BA"
+    conclusion = "These trials cannot tell A and B apart, which does not make them equal."
+    low, high = percents(stats.difference_interval(a.count, b.count))
+    if conclusive:
+        conclusion = f"{better} succeeds more often than {worse}."
+    if conclusive == (low <= 0 <= high):
+        conclusion += " The interval is approximate, so the exact test decides."
     return Difference(
         conditions=a.key.conditions,
         a=_side(a_path, a),
         b=_side(b_path, b),
         difference_pp=100 * (a.count.rate - b.count.rate),
-        interval_pp=percents(stats.difference_interval(a.count, b.count)),
+        interval_pp=(low, high),
         p_value=p,
         conclusive=conclusive,
-        conclusion=(
-            f"{better} succeeds more often than {worse}."
-            if conclusive
-            else "These trials cannot tell A and B apart, which does not make them equal."
-        ),
+        conclusion=conclusion,
         trials_to_tell=None if conclusive else stats.trials_to_tell(a.count.rate, b.count.rate),
         left_out=a_left_out + b_left_out,
     )

@@ -142,9 +142,15 @@ def tell_bodies_apart(runs: Iterable[Run]) -> None:
                 run.body = f"{run.body} ({devices})"
 
 
+def _shown(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def open_run(path: Path) -> Run:
     """The run of a folder or a results file, whether or not its counts add up."""
     path = results_path(path)
+    if (shown := _shown(path)) != str(path):
+        raise InputError(f"the path {shown} is not UTF-8; rename it")
     results = read_results(path)
     body = results.embodiment or _named_by(results.session_metadata.get("hardware"), results.task)
     if not body and results.mock:
@@ -174,7 +180,7 @@ def find_runs(paths: Iterable[Path]) -> tuple[list[Run], list[LeftOut]]:
                 runs.append(read_run(found))
             except InputError as error:
                 where = found.parent if found.name == FILE_NAME else found
-                damaged.append(LeftOut(kind="damaged", path=str(where), reason=str(error)))
+                damaged.append(LeftOut(kind="damaged", path=_shown(where), reason=str(error)))
     return runs, damaged
 
 
