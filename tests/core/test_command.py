@@ -168,6 +168,14 @@ def test_the_operator_is_told_the_task_before_the_first_trial():
         tty.expect("Press Enter when ready")
 
 
+def test_after_ctrl_c_the_next_step_is_to_resume():
+    with Tty(*RUN, "--policy", "teleop", "--run-id", "my run") as tty:
+        tty.expect("Press Enter when ready")
+        tty.type("\x03")
+        assert tty.finish() == 130
+    assert "Next: xebench run --resume 'runs/my run'" in tty.seen
+
+
 def test_resuming_a_finished_run_says_so():
     xebench.run("keypress-ldr", trials=1, run_id="r")
     with Tty("run", "--resume", "runs/r") as tty:

@@ -33,7 +33,7 @@ class Overseer(Terminal):
         super().__init__(listen=False)
         self.folder: Path | None = None
         self.results: Results | None = None
-        self._total = 0
+        self.total = 0
         self._live: LiveView | None = None
 
     def serve(self, address: str) -> "LiveView":
@@ -49,7 +49,7 @@ class Overseer(Terminal):
 
     def progress(self, folder: Path, results: Results, total: int) -> None:
         first = self.results is None
-        self.folder, self.results, self._total = folder, results, total
+        self.folder, self.results, self.total = folder, results, total
         if self._live and results.policy_type == "teleop":
             self._live.hidden = (MIDI,)  # the protocol keeps velocity from the operator
         if not self.present:
@@ -77,7 +77,7 @@ class Overseer(Terminal):
     def ready(self, number: int, trial: dict[str, Any]) -> None:
         if self._teleop:
             thing = f" with the {trial['object_id']}" if "object_id" in trial else ""
-            self.ask(f"Trial {number}/{self._total}{thing}. Press Enter when ready.")
+            self.ask(f"Trial {number}/{self.total}{thing}. Press Enter when ready.")
             if "rig" not in trial["body"]:  # a rig counts down itself, once it is home
                 self.count_down(time.sleep)
 

@@ -1,5 +1,6 @@
 """xebench run"""
 
+import shlex
 from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -88,14 +89,14 @@ def command(out: Output, /, resume: Path | None, live: str | None, **options: An
     finally:
         if overseer.folder and overseer.results:
             with suppress(OSError):
-                _show(out, overseer.folder, overseer.results)
+                _show(out, overseer.folder, overseer.results, overseer.total)
     results = overseer.results
     if results and results.success_rate is None:
         last = results.trials[-1]
         raise Halt(f"no trial was valid; the last: {last.error or last.reason}")
 
 
-def _show(out: Output, folder: Path, results: Results) -> None:
+def _show(out: Output, folder: Path, results: Results, total: int) -> None:
     out.document({"output": str(folder), "summary": results})
     reasons = Counter(trial.reason for trial in results.trials)
     title = f"\n{tally(results)}: {percent(results.success_rate)}"
@@ -107,4 +108,5 @@ def _show(out: Output, folder: Path, results: Results) -> None:
         out.table(["Object or grasp", "Success"], [(k, percent(v)) for k, v in by_kind.items()])
     if results.mock:
         out.say(f"The body was not real (origin: {results.origin}).", "bold yellow")
-    out.say(f"Next: xebench report {folder}")
+    step = "report" if len(results.trials) >= total else "run --resume"
+    out.say(f"Next: xebench {step} {shlex.quote(str(folder))}")
