@@ -8,7 +8,7 @@ import sys
 import tempfile
 from contextlib import chdir
 
-ROWS = ("record", "stamps", "lateness", "loop", "score", "full_rig", "simulation", "sweep")
+ROWS = ("record", "stamps", "lateness", "loop", "score", "full_rig", "simulation", "tray", "sweep")
 
 for name in sys.argv[1:] or ROWS:
     module = importlib.import_module(f"benchmarks.{name}")

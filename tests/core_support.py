@@ -170,6 +170,7 @@ class Logged(Body):
 
     def close(self):
         Path("closed").touch()
+        time.sleep(100 * Path("hang-closing").exists())
 
 
 @contextmanager

@@ -12,6 +12,9 @@ import xebench
 from core_support import KEYS, Body, Script, SteppedBody, reasons, results
 from xebench import Action, Event
 from xebench.errors import SafetyStop
+from xebench.rig.adapter import Rig
+from xebench.running.run import resume
+from xebench.running.supervisor import Supervisor
 from xebench.tasks import keypress
 
 QUICK = dataclasses.replace(keypress.TASK, id="quick", limit_s=0.4)
@@ -166,6 +169,30 @@ def test_nothing_moves_after_a_protective_stop_without_a_person():
         run(body=body, trials=2)
     (trial,) = results("runs/r")["trials"]
     assert (trial["reason"], trial["invalid"], body.trial) == ("safety_stop", False, 1)
+
+
+def test_a_stop_on_the_way_home_costs_no_trial_and_holds_until_someone_confirms(monkeypatch):
+    class Person(Supervisor):
+        def confirm(self, question):
+            return "jammed" in question
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Rig, "reset", lambda *_: raising(SafetyStop("jammed"))(None))
+        with pytest.raises(xebench.Halt, match="jammed"):
+            xebench.run("keypress-ldr", trials=1, run_id="r")
+    with pytest.raises(xebench.Halt, match="confirms"):
+        resume(Path("runs/r"), Supervisor())
+    assert results("runs/r")["trials"] == []
+    assert resume(Path("runs/r"), Person()).results.success_count == 1
+
+
+@pytest.mark.parametrize(
+    "body", [{"rig": "sim-slim"}, {"rig": "leap-keyboard", "emulate": True}], ids=["sim", "leap"]
+)
+def test_a_policys_first_look_finds_the_hands_state(body):
+    seen = []
+    xebench.run("keypress-ldr", Script(seen.append), trials=3, **body)
+    assert len(seen) == 3 and all(observation.latest("/hand/state") for observation in seen)
 
 
 def test_a_wrong_key_does_not_end_the_trial_and_a_late_bounce_undoes_a_success():

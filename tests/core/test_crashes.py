@@ -40,6 +40,19 @@ def test_a_signal_closes_the_body_and_keeps_every_trial(number):
     assert xebench.score("runs/r/trial-002.mcap").metrics["key_events"] == ["LEFT", "DOWN"]
 
 
+def test_more_signals_abandon_a_close_that_hangs_and_the_trial_is_still_stored():
+    Path("hang").write_text("001")
+    Path("hang-closing").touch()
+    with running(*LOGGED) as process:
+        wait_for(Path("hanging").exists)
+        process.send_signal(signal.SIGINT)
+        wait_for(Path("closed").exists)
+        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)
+        out, err = process.communicate()
+    assert reasons(json.loads(out)) == ["interrupted"] and "may not have stopped" in err
+
+
 def test_resume_keeps_the_killed_trial_and_finishes_the_round_unless_something_changed(cli):
     session = Path("session.json")
     session.write_text('{"calib_id": "one"}')

@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import struct
 from pathlib import Path
 
@@ -179,7 +180,9 @@ def test_recover_writes_a_new_file_and_overwrites_nothing(cli):
 
 def test_files_that_are_no_trial_are_named_as_such():
     Path("text.mcap").write_text("hello, this is no recording")
+    os.mkfifo("pipe.mcap")
     for path, words in [
+        ("pipe.mcap", "a pipe"),
         ("text.mcap", "not an MCAP"),
         (stock_file(CLEAN, "ros2"), "not an xebench trial"),
         ("missing.mcap", "cannot read"),

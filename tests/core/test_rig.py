@@ -15,7 +15,7 @@ import xebench
 from core_support import Script, reasons
 from xebench import Action
 from xebench.body import Operator
-from xebench.errors import DeviceFault
+from xebench.errors import DeviceFault, SafetyStop
 from xebench.rig.adapter import Rig
 from xebench.rig.assembly import Assembly
 from xebench.tasks import keypress, pick_place
@@ -139,3 +139,21 @@ def test_a_bench_that_is_not_ready_costs_a_trial_only_if_nobody_puts_it_right(mo
     with Assembly("mock", keypress.TASK.id, operator=person) as assembly, outcome:
         Rig(assembly, keypress.TASK).reset(keypress.TASK.id, "t", {})
     assert person.problem is None
+
+
+def test_a_lost_device_stops_the_body_at_once_and_hides_no_safety_stop(monkeypatch):
+    steps = []
+
+    def failing(error):
+        def read(device):
+            raise error
+
+        return read
+
+    with Assembly("mock", keypress.TASK.id) as assembly:
+        monkeypatch.setattr(mock._Hand, "read", failing(DeviceFault("hand_lost", "gone")))
+        monkeypatch.setattr(mock._Keys, "read", failing(SafetyStop("overload")))
+        monkeypatch.setattr(mock._Hand, "stop", lambda _: steps.append("stop"))
+        assert (assembly.read(), steps) == ([], ["stop"])
+        with pytest.raises(SafetyStop):
+            assembly.read()

@@ -145,10 +145,10 @@ def test_no_credential_is_stored_even_if_the_server_echoes_it(run):
         return 400, {"error": f"{request.path} {request.headers['Authorization']} {KEY} hunter22"}
 
     with chat(echo) as server:
-        url = server.url.replace("//", "//someone:hunter22@") + f"/{KEY}/v1?token=query-secret"
+        url = server.url.replace("//", "//someone:hunter22@") + f"/{KEY}/v1?token=query-secret+q%2F"
         done = run(url, encoding="json")
     login = base64.b64encode(b"someone:hunter22").decode()
-    assert server.requests[-1].path.endswith("/v1/chat/completions?token=query-secret")
+    assert server.requests[-1].path.endswith("/v1/chat/completions?token=query-secret+q%2F")
     assert server.requests[-1].headers["Authorization"] == f"Basic {login}"
     stored = f"{done}{xebench.read_events('runs/r/trial-001.mcap')}"
     stored += Path("runs/r/trial-001.mcap").read_text("latin-1")

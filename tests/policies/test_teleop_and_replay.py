@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 
 import xebench
-from core_support import KEYS, Body, SteppedBody, Tty, at, reasons, results, write_trial
+from core_support import KEYS, Body, SteppedBody, Tty, at, reasons, results, wait_for, write_trial
 from xebench import Action
 from xebench.policies.replay import median_trial
 from xebench.results.record import TrialResult
+from xebench.running.repair import recover
 
 
 class Driven(SteppedBody):
@@ -175,3 +176,15 @@ def test_an_operators_fault_mark_goes_into_the_file():
         assert operate(tty, "!", "fault loose cable") == 1
     score = xebench.score("runs/human/trial-001.mcap")
     assert (score.invalid, score.reason) == (True, "loose cable")
+
+
+def test_a_kill_at_the_review_prompt_leaves_a_failure_a_failure():
+    with Tty(*TELEOP) as tty:
+        tty.expect("when ready")
+        tty.type("\n")
+        tty.expect("1... go")
+        tty.type("!")
+        tty.expect("Enter goes on")
+        wait_for(lambda: b"/dexbench/end" in Path("runs/human/trial-001.mcap").read_bytes())
+    recover(Path("runs/human/trial-001.mcap"), Path("left.mcap"))
+    assert xebench.score("left.mcap").reason == "incomplete_sequence"

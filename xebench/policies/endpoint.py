@@ -3,7 +3,7 @@
 import base64
 import json
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from xebench.errors import InputError
 
@@ -22,6 +22,7 @@ class Endpoint:
         try:
             parts = urlsplit(url.strip())
             usable = parts.scheme in schemes and parts.hostname and parts.port != 0
+            usable = usable and url.strip().isprintable()
         except ValueError:
             usable = False
         if not usable:
@@ -37,12 +38,18 @@ class Endpoint:
         login = [unquote(part or "") for part in (parts.username, parts.password)]
         self.basic = base64.b64encode(":".join(login).encode()).decode() if any(login) else None
         """The URL's user and password, as HTTP sends them."""
-        found = [self.key, self.basic, *login, *self.query.values()]
+        typed = [pair.partition("=")[2] for pair in parts.query.split("&")]
+        found = [self.key, self.basic, *login, *self.query.values(), *typed]
         forms = {
             form
             for secret in found
             if secret and len(secret) >= _SHORTEST_SECRET
-            for form in (secret, quote(secret, safe=""), json.dumps(secret)[1:-1])
+            for form in (
+                secret,
+                quote(secret, safe=""),
+                quote_plus(secret),
+                json.dumps(secret)[1:-1],
+            )
         }
         self._secrets = sorted(forms, key=len, reverse=True)
         self.shown: str = self.scrub(self.url)

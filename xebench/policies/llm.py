@@ -128,9 +128,9 @@ class LlmPolicy:
         try:
             body = self._send(request | {"messages": sent}, started + left_s, trace)
             action = self._read(body, trace)
-        except (openai.OpenAIError, ValueError) as error:
-            trace["error"] = str(error)[:2000]
-            raise XebenchError(self._endpoint.scrub(str(error))) from None
+        except Exception as error:
+            trace["error"] = self._endpoint.scrub(str(error) or type(error).__name__)[:2000]
+            raise XebenchError(trace["error"]) from None
         finally:
             trace["latency_ms"] = (time.monotonic() - started) * 1e3
             turns.trace = self._endpoint.scrub({"response": None} | trace)

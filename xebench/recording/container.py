@@ -203,6 +203,8 @@ class Container:
 
 def _open(path: Path) -> mmap.mmap:
     try:
+        if path.is_fifo():
+            raise InputError(f"cannot read {path}: it is a pipe; save the recording to a file")
         with path.open("rb") as file:
             start = file.read(len(MAGIC))
             if not start:

@@ -110,6 +110,8 @@ class Results(RunFields, kw_only=True):
     success_rate_by_object: dict[str, float | None] = {}
     success_rate_by_grasp_type: dict[str, float | None] = {}
     piano_velocity_by_finger: dict[str, Any] | None = None
+    unconfirmed_stop: str | None = None
+    """A stop between trials that no person has cleared yet."""
     settings: dict[str, Any] | None = None
     """What `--resume` goes on with."""
     trials: list[TrialResult]

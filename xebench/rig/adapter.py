@@ -9,7 +9,7 @@ import numpy as np
 
 from xebench.actions import idle
 from xebench.body import SECOND, BodyInfo, Clock
-from xebench.errors import DeviceFault, Halt, InputError
+from xebench.errors import DeviceFault, Halt, InputError, SafetyStop
 from xebench.models import Action, Event, Observation
 from xebench.results.session import body_of
 from xebench.rig.assembly import Assembly
@@ -18,6 +18,8 @@ from xebench.rig.motions import Motion, Motions
 from xebench.rig.poses import load_poses
 from xebench.rig.track import Leg, Track
 from xebench.tasks import Task
+from xebench.tasks.keypress import KEYBOARD
+from xebench.tasks.piano import MIDI
 
 HOMING_SHARE = 0.2
 """The share of the speed limits at which the body goes home."""
@@ -45,6 +47,7 @@ class Rig:
         for controller in self._controllers:
             self._operator.tell(getattr(controller, "help", ""))
         assembly.bench.accepts = self._accepts
+        self._first_readings: list[Event] = []
         self._blocked = False
         self._paused_until_ns = 0
 
@@ -124,7 +127,22 @@ class Rig:
         for device in self.assembly.devices.values():
             device.zero()
         self.assembly.device_clocks.clear()
+        self._first_readings = self._await_readings()
         return self.clock.now_ns()
+
+    def _await_readings(self) -> list[Event]:
+        """A reading of every regular stream, so that a policy's first look finds none empty."""
+        infos = [device.info for device in self.assembly.devices.values()]
+        silent = {topic for info in infos if info.rate_hz for topic in info.topics}
+        deadline_ns = self.clock.now_ns() + round(READY_WITHIN_S * SECOND)
+        readings: list[Event] = []
+
+        def keep(events: list[Event]) -> None:
+            readings.extend(event for event in events if event.topic not in (KEYBOARD, MIDI))
+            silent.difference_update(event.topic for event in events)
+
+        self._wait(lambda: not silent or self.clock.now_ns() > deadline_ns, keep)
+        return readings
 
     def _await_ready(self) -> str | None:
         self._operator.count_down(self._pause)
@@ -150,12 +168,16 @@ class Rig:
         until_ns = self.clock.now_ns() + round(seconds * SECOND)
         self._wait(lambda: self.clock.now_ns() >= until_ns)
 
-    def _wait(self, done: Callable[[], bool]) -> None:
+    def _wait(
+        self, done: Callable[[], bool], keep: Callable[[list[Event]], None] | None = None
+    ) -> None:
         while True:
             if self._operator.stop_requested():
                 self.stop()
-                raise Halt("the operator stopped the robot before the trial")
-            now_ns, _ = self.observe()
+                raise SafetyStop("the operator stopped the robot")
+            now_ns, events = self.observe()
+            if keep:
+                keep(events)
             if done():
                 return
             self.clock.wait_until(now_ns + self.clock.tick_ns)
@@ -175,6 +197,8 @@ class Rig:
             self._derive(events)
         for track in self._tracks.values():
             events += track.advance(self.clock.now_ns())
+        if self._first_readings:
+            events, self._first_readings = self._first_readings + events, []
         return now_ns, events
 
     def _derive(self, events: list[Event]) -> None:

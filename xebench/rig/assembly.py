@@ -188,8 +188,17 @@ class Assembly:
             self._fault = fault
             self._each(self._stops())
             for name, source in self._sources.items():
-                with suppress(DeviceFault, SafetyStop):
+                events += self._last_words(name, source)
+        return events
+
+    def _last_words(self, name: str, source: Device) -> list[Event]:
+        events = []
+        try:
+            with suppress(DeviceFault):
+                for _ in range(2):  # a device raises its fault only once its events are read
                     events += self.device_clocks.feed(name, source.read())
+        except SafetyStop as stop:
+            self._fault = stop  # another device's fault must not excuse it from confirmation
         return events
 
     def check(self) -> None:

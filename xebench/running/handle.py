@@ -103,4 +103,7 @@ class Handle:
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            self.adapter.close()
+            if self._stoppable:
+                self.adapter.close()  # an arm may be parking
+            else:
+                self._interrupts.patiently(self.adapter.close)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, Self, TypeVar
 
-from xebench.errors import Interrupted
+from xebench.errors import Halt, Interrupted
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,6 +17,7 @@ class Interrupts:
     def __init__(self) -> None:
         self._signal: int | None = None
         self._blocking = False
+        self._patience = 0
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -33,6 +34,10 @@ class Interrupts:
 
     def _handle(self, number: int, frame: object) -> None:
         self._signal = self._signal or number
+        if self._patience:
+            self._patience -= 1
+            if not self._patience:
+                raise Halt("it was still busy after two more signals")
         if self._blocking:
             self._blocking = False
             self.check()
@@ -48,3 +53,11 @@ class Interrupts:
             return call(*args, **kwargs)
         finally:
             self._blocking = False
+
+    def patiently(self, call: Callable[[], None]) -> None:
+        """For a step that makes the body safe: one signal leaves it alone, and two abandon it."""
+        try:
+            self._patience = 2
+            call()
+        finally:
+            self._patience = 0

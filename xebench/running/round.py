@@ -22,7 +22,7 @@ from xebench.running.settings import MAX_TRIALS, Settings
 from xebench.running.supervisor import Review, Supervisor
 from xebench.running.trial import Trial, fault_reason
 from xebench.tasks import Task
-from xebench.tasks.scorer import INVALID
+from xebench.tasks.scorer import END, INVALID
 
 
 @dataclass
@@ -86,7 +86,11 @@ class Round:
         self._report()
         while ledger.next_number <= ledger.total:
             trials = ledger.results.trials
-            if trials and trials[-1].stopped:
+            if stop := ledger.results.unconfirmed_stop:
+                self._confirm(f"The body stopped before trial {ledger.next_number}: {stop}.")
+                ledger.results.unconfirmed_stop = None
+                ledger.save()
+            elif trials and trials[-1].stopped:
                 self._confirm(f"Trial {len(trials)} ended in a stop.")
             self._play_next()
         self.interrupts.check()
@@ -102,6 +106,10 @@ class Round:
         policy_error = blocking(self.player.reset, briefing)
         blocking(self.supervisor.ready, ledger.next_number, trial)
         t0_ns, fault = self._reset(trial)
+        if isinstance(fault, SafetyStop):
+            ledger.results.unconfirmed_stop = describe(fault)
+            ledger.save()
+            return
         path, encoding = trial_path(ledger.folder, ledger.next_number), ledger.settings.encoding
         sinks = [self.player.show, *self.sinks]
         log = TrialLog(path, task, trial | {"t0_ns": t0_ns}, encoding, sinks)
@@ -114,7 +122,7 @@ class Round:
             else:
                 self.supervisor.go()
                 playing.run(policy_error)
-                review = blocking(self.supervisor.review, log.scorer.score().reason)
+                review = self._review(log, playing)
         finally:
             now_ns = max(self.body.clock.now_ns(), t0_ns)
             if review.fault:
@@ -123,20 +131,30 @@ class Round:
             ledger.enter_next()
             self._report()
 
+    def _review(self, log: TrialLog, playing: Trial) -> Review:
+        score = log.scorer.score()
+        if self.player.info.type == "teleop" and not score.success:
+            # The prompt can stand for minutes. A kill there must not turn a failure invalid.
+            log.mark(END, max(self.body.clock.now_ns(), log.scorer.t0_ns), playing.ending())
+        return self.interrupts.blocking(self.supervisor.review, score.reason)
+
     def _reset(self, trial: dict[str, Any]) -> tuple[int, Exception | None]:
-        """t0, or the fault that makes this trial invalid. A second fault in a row halts."""
+        """t0, or what went wrong: a stop, or a fault that makes this trial invalid. A second
+        fault in a row halts."""
         try:
             if self.player.info.type == "teleop":
                 self.body.reset_teleop()
             return self.body.reset(trial["task"], trial["trial_id"], copy.deepcopy(trial)), None
         except (Halt, InputError):
             raise
-        except SafetyStop as error:
-            raise Halt(f"the body stopped on its way home: {describe(error)}") from error
         except Exception as error:
-            self.body.stop()
+            try:
+                self.body.stop()
+            except Exception as failure:
+                return 0, SafetyStop(f"{describe(error)}, and then {describe(failure)}")
             trials = self.ledger.results.trials
-            if trials and (trials[-1].invalid or trials[-1].end_cause == "fault"):
+            again = trials and (trials[-1].invalid or trials[-1].end_cause == "fault")
+            if again and not isinstance(error, SafetyStop):
                 raise Halt(f"the body cannot be reset: {describe(error)}") from error
             return max(self.body.clock.now_ns(), 0), error
 
