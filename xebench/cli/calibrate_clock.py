@@ -75,15 +75,16 @@ def _record(
     settings.check()
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     path = output.with_name(f"{output.stem}.{stamp}-{secrets.token_hex(2)}.mcap")
-    with Interrupts() as interrupts, Terminal() as terminal:
-        by_person = by == "person"
+    own, by_person = adapter not in (None, "mock"), by == "person"
+    # A user's adapter has no stop, and may read the terminal itself. A person ends with Enter.
+    with Interrupts() as interrupts, Terminal(listen=not own or by_person) as terminal:
         if by_person and not terminal.present:
             raise Halt("--by person needs a person at a terminal")
         if terminal.present:
-            terminal.tell("Space stops the robot.")
+            terminal.tell(f"{'Ctrl-C' if own else 'Space'} stops the robot.")
         found = find_task(settings.task)
         tapping = Tapping(path, found, terminal, interrupts, by_person, skip)
-        if adapter not in (None, "mock"):
+        if own:
             body = interrupts.blocking(open_adapter, settings, found, session, terminal)
             tapping.on_adapter(body, session)
             return path
@@ -134,4 +135,5 @@ def _show(out: Output, output: Path, source: Path, written: Written) -> None:
         out.say(f"The body was not real (origin: {sync.measured_from.origin}).", "bold yellow")
     if written.earlier:
         out.say(f"The earlier file is kept as {written.earlier}.")
-    out.say(f"Next: add --session-metadata {shlex.quote(str(output))} to `xebench run`")
+    options = ["--calib-id", str(session.calib_id), "--session-metadata", str(output)]
+    out.say(f"Next: add {shlex.join(options)} to `xebench run`")

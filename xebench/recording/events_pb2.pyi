@@ -39,20 +39,24 @@ class JointCommand(_message.Message):
     def __init__(self, targets: _Optional[_Iterable[float]] = ..., finger: _Optional[str] = ..., pressed: _Optional[bool] = ..., pressed_fingers: _Optional[_Iterable[str]] = ..., extra: _Optional[str] = ...) -> None: ...
 
 class Tactile(_message.Message):
-    __slots__ = ("finger", "force_n", "values", "ticks", "contact", "extra")
+    __slots__ = ("finger", "force_n", "values", "ticks", "contact", "signal", "device", "extra")
     FINGER_FIELD_NUMBER: _ClassVar[int]
     FORCE_N_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
     TICKS_FIELD_NUMBER: _ClassVar[int]
     CONTACT_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
     EXTRA_FIELD_NUMBER: _ClassVar[int]
     finger: str
     force_n: float
     values: _containers.RepeatedScalarFieldContainer[float]
     ticks: int
     contact: bool
+    signal: float
+    device: str
     extra: str
-    def __init__(self, finger: _Optional[str] = ..., force_n: _Optional[float] = ..., values: _Optional[_Iterable[float]] = ..., ticks: _Optional[int] = ..., contact: _Optional[bool] = ..., extra: _Optional[str] = ...) -> None: ...
+    def __init__(self, finger: _Optional[str] = ..., force_n: _Optional[float] = ..., values: _Optional[_Iterable[float]] = ..., ticks: _Optional[int] = ..., contact: _Optional[bool] = ..., signal: _Optional[float] = ..., device: _Optional[str] = ..., extra: _Optional[str] = ...) -> None: ...
 
 class KeyEvent(_message.Message):
     __slots__ = ("kind", "key", "extra")

@@ -44,6 +44,12 @@ class Message(msgspec.Struct, array_like=True, gc=False):
         except _UNREADABLE as error:
             raise self.malformed(str(error).replace("`$.", "field `")[:300]) from None
 
+    def check(self, kind: type[Fields]) -> None:
+        """Raise as `fields` would, for a `kind` whose types are those of the topic's protobuf
+        fields. Only `extra` can then be wrong, and it is a JSON object at the payload's end."""
+        if self.payload[-1:] == b"}" or self.codec.startswith("json"):
+            self.fields(kind)
+
     def malformed(self, problem: str) -> InputError:
         return InputError(
             f"{self.topic} at {self.timestamp_ns} ns: {problem}; correct the adapter that sent it"

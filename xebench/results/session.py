@@ -47,11 +47,15 @@ def parse_session(document: dict[str, Any], where: str = "session_metadata") -> 
 
 def require_calibrated(session: Session, calib_id: str | None) -> None:
     """What a run on real hardware must bring."""
-    if not calib_id or session == Session():
+    if session == Session():
         raise InputError(
             "a real body needs --calib-id and --session-metadata; `xebench calibrate clock` "
             "writes the file, and an adapter with `simulated = True` needs neither"
         )
+    if not session.calib_id:
+        raise InputError("the session file has no calib_id; add one")
+    if not calib_id:
+        raise InputError(f"a real adapter needs --calib-id; the session's is {session.calib_id!r}")
     if calib_id != session.calib_id:
         raise InputError(
             f"--calib-id is {calib_id!r} but the session file's calib_id is {session.calib_id!r}; "

@@ -57,7 +57,9 @@ class Rig:
         present = {device.info.role for device in self.assembly.devices.values()}
         for role in task.devices:
             if role not in present:
-                raise InputError(f"{task.id} needs a {role}, and {path} has none; add one")
+                raise InputError(
+                    f"{task.id} needs a device of the kind `{role}`; add one to {path}"
+                )
         start = "open" if task.objects else "rest"
         homes = {"hand": poses.open if task.objects else poses.rest, "arm": poses.home}
         needed = {start if role == "hand" else "home": homes[role] for role in self._tracks}

@@ -49,14 +49,12 @@ class PianoScorer(FingerScorer):
 
     def __init__(self, task: Task, t0_ns: int) -> None:
         super().__init__(task, t0_ns)
-        self._touches: list[tuple[int, float, str | None]] = []
+        self._touches: list[tuple[int, Message]] = []
 
     def take(self, message: Message) -> None:
         if message.topic == TACTILE:
-            touch = message.fields(_Touch)
-            if touch.force_n is not None and math.isfinite(touch.force_n):
-                finger = touch.finger if isinstance(touch.finger, str) else None
-                keep_in_order(self._touches, (message.timestamp_ns, touch.force_n, finger))
+            message.check(_Touch)
+            keep_in_order(self._touches, (message.timestamp_ns, message))
         elif message.topic == MIDI:
             self._take_note(message)
         else:
@@ -89,14 +87,21 @@ class PianoScorer(FingerScorer):
 
     def touch_and_velocity(self) -> list[tuple[float, float]]:
         """The force in N at each note that has one, with the note's velocity."""
-        pairs = []
-        for stamp, note, velocity in self.contacts:
-            first = bisect_left(self._touches, stamp - TOUCH_WITHIN_NS, key=itemgetter(0))
-            last = bisect_left(self._touches, stamp + TOUCH_WITHIN_NS + 1, key=itemgetter(0))
-            near = [t for t in self._touches[first:last] if t[2] in (None, _FINGER_OF.get(note))]
-            if near and velocity is not None:
-                pairs.append((min(near, key=lambda touch: abs(touch[0] - stamp))[1], velocity))
-        return pairs
+        return [
+            (force, velocity)
+            for stamp, note, velocity in self.contacts
+            if velocity is not None and (force := self._force(stamp, note)) is not None
+        ]
+
+    def _force(self, stamp: int, note: int) -> float | None:
+        first = bisect_left(self._touches, stamp - TOUCH_WITHIN_NS, key=itemgetter(0))
+        last = bisect_left(self._touches, stamp + TOUCH_WITHIN_NS + 1, key=itemgetter(0))
+        for _, message in sorted(self._touches[first:last], key=lambda near: abs(near[0] - stamp)):
+            touch = message.fields(_Touch)
+            own = not isinstance(touch.finger, str) or touch.finger == _FINGER_OF.get(note)
+            if own and touch.force_n is not None and math.isfinite(touch.force_n):
+                return touch.force_n
+        return None
 
 
 def _correlation(pairs: list[tuple[float, float]]) -> float | None:

@@ -38,7 +38,7 @@ class PickPlaceScorer(Scorer):
     def __init__(self, task: Task, t0_ns: int) -> None:
         super().__init__(task, t0_ns)
         self._settled: list[tuple[int]] = []
-        self._hand: list[tuple[int, bool]] = []
+        self._hand: list[tuple[int, Message]] = []
         self._refused = 0
         """How many of the first settled samples are known to have come with the hand closed."""
 
@@ -48,19 +48,26 @@ class PickPlaceScorer(Scorer):
             tray = message.fields(_Tray)
             if tray.object_inside and (tray.stable_duration_s or 0) >= STABLE_S:
                 keep_in_order(self._settled, (stamp,))
-        elif (is_open := message.fields(_Hand).open) is not None:
-            keep_in_order(self._hand, (stamp, bool(is_open)))
+        else:
+            message.check(_Hand)
+            keep_in_order(self._hand, (stamp, message))
         if self._refused and stamp <= self._settled[self._refused - 1][0]:
             self._refused = bisect_left(self._settled, (stamp,))
 
     def outcome(self) -> Outcome:
         while self._refused < len(self._settled):
             (stamp,) = self._settled[self._refused]
-            reports = bisect_right(self._hand, stamp, key=itemgetter(0))
-            if reports and self._hand[reports - 1][1]:
+            if self._open_at(stamp):
                 return Outcome("success", "success", stamp)
             self._refused += 1
         return Outcome("unfinished", "not_placed")
+
+    def _open_at(self, stamp: int) -> bool:
+        for place in reversed(range(bisect_right(self._hand, stamp, key=itemgetter(0)))):
+            if (is_open := self._hand[place][1].fields(_Hand).open) is not None:
+                return bool(is_open)
+            del self._hand[place]  # so that it is decoded only once
+        return False
 
 
 TASK = Task(
