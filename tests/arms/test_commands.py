@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from arms_support import calibration
-from xebench.cli import calibrate_tray
+from xebench.cli import tray_steps
 from xebench.files import write_json
 from xebench.models import Event
 from xebench.recording.images import pixels
@@ -130,8 +130,8 @@ class Bench:
 
 def test_a_mistake_while_calibrating_costs_only_that_step(monkeypatch):
     bench, picture = Bench(), Path("calib/rig.tray.png")
-    monkeypatch.setattr(calibrate_tray, "Terminal", lambda listen: bench)
-    found = calibrate_tray._Procedure(bench, picture, 0.03).run(None)
+    monkeypatch.setattr(tray_steps, "Terminal", lambda listen: bench)
+    found = tray_steps.TrayProcedure(bench, picture, 0.03).run(None)
     assert found.size == pytest.approx((0.25, 0.18), abs=0.008)
     causes = ("four pairs", "inside the 160×120", "rectangle", "too weak")
     assert all(cause in text for cause, text in zip(causes, bench.warnings, strict=True))

@@ -1,0 +1,81 @@
+"""The steps of `xebench calibrate tray`, as the person at the bench goes through them."""
+
+import re
+from pathlib import Path
+
+from xebench.calibration.tray import Corners, calibrate, survey_tray
+from xebench.calibration.tray_camera import Staged, preview, take_reading
+from xebench.cli.calibrate_tray import EXAMPLE
+from xebench.cli.terminal import Terminal
+from xebench.errors import Halt, InputError
+from xebench.files import replacing
+from xebench.models import Event
+from xebench.rig.devices import Device
+from xebench.tasks.pick_place import TASK
+from xebench.tasks.tray_view import TrayCalibration
+
+
+def parse_corners(text: str) -> Corners:
+    numbers = re.findall(r"[^\s,;()\[\]]+", text)
+    if len(numbers) != 8 or not all(re.fullmatch(r"[0-9]+(\.[0-9]*)?", n) for n in numbers):
+        raise InputError(f"the corners are four pairs of pixels, as in '{EXAMPLE}'")
+    return [(float(u), float(v)) for u, v in zip(numbers[::2], numbers[1::2], strict=True)]
+
+
+class TrayProcedure:
+    def __init__(self, camera: Device, picture: Path, wall_height: float) -> None:
+        self._camera, self._picture, self._wall_height = camera, picture, wall_height
+        self._terminal = Terminal(listen=False)
+
+    def run(self, corners: Corners | None) -> TrayCalibration:
+        empty = self._read(None)
+        self._show(empty, None)
+        if isinstance(self._camera, Staged):
+            corners = corners or self._camera.corners()
+            self._show(empty, survey_tray(empty, corners, self._wall_height).corners)
+        else:
+            corners = self._agree(empty, corners)
+        objects: dict[str, list[Event]] = {}
+        for name in TASK.objects:
+            while name not in objects:
+                reading = self._read(name)
+                try:
+                    calibrate(empty, {name: reading}, corners, self._wall_height)
+                    objects[name] = reading
+                except Halt as error:
+                    if isinstance(self._camera, Staged):
+                        raise
+                    self._terminal.warn(f"{error}. Ctrl-C gives up")
+        return calibrate(empty, objects, corners, self._wall_height)
+
+    def _read(self, name: str | None) -> list[Event]:
+        if not isinstance(self._camera, Staged):
+            step = f"Put only the {name} in the middle of the tray" if name else "Empty the tray"
+            self._terminal.ask(f"{step}, keep hands and the arm away from it, and press Enter.")
+        return take_reading(self._camera, name)
+
+    def _agree(self, empty: list[Event], corners: Corners | None) -> Corners:
+        """Ask for the corners until the person is content with the outline."""
+        question = (
+            f"Open {self._picture}, and type the four inside corners of the top of the tray's "
+            f"walls, as in {EXAMPLE}:"
+        )
+        while True:
+            try:
+                corners = corners or parse_corners(self._terminal.ask(question))
+                survey = survey_tray(empty, corners, self._wall_height)
+            except InputError as error:
+                self._terminal.warn(str(error))
+            else:
+                self._show(empty, survey.corners)
+                size = " × ".join(f"{100 * side:.1f}" for side in survey.size)
+                if self._terminal.confirm(
+                    f"That is {size} cm inside. Does the outline in {self._picture} fit?"
+                ):
+                    return corners
+            corners = None
+
+    def _show(self, empty: list[Event], corners: Corners | None) -> None:
+        self._picture.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self._picture) as scratch:
+            scratch.write_bytes(preview(empty, corners))
