@@ -1,16 +1,21 @@
 """Scoring of contacts that must come in one exact order, each from its own finger."""
 
+from array import array
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, ClassVar
 
 import msgspec
 
 from xebench.recording.message import Message
-from xebench.tasks.scorer import Flag, Outcome, Scorer, keep_in_order
+from xebench.tasks.scorer import Flag, Outcome, Scorer
 from xebench.tasks.task import FINGERS, Task
 
 COMMANDS = "/hand/command"
 STRETCH_GAP_NS = 250_000_000
+
+_SHARED = {each: each for each in product((True, False, None), repeat=len(FINGERS))}
 
 
 def judge_sequence(
@@ -45,24 +50,30 @@ class FingerScorer(Scorer):
         super().__init__(task, t0_ns)
         self.contacts: list[tuple[Any, ...]] = []
         """In timestamp order, each starting with its stamp and key."""
-        self._commands: list[tuple[int, _Command]] = []
+        # Commands stream without end, so each is kept as a stamp and a shared tuple.
+        self._stamps = array("q")
+        self._pressing: list[tuple[bool | None, ...]] = []
 
     def take(self, message: Message) -> None:
-        keep_in_order(self._commands, (message.timestamp_ns, message.fields(_Command)))
+        pressing = tuple(map(message.fields(_Command).presses, FINGERS))
+        place = bisect_right(self._stamps, message.timestamp_ns)
+        self._stamps.insert(place, message.timestamp_ns)
+        self._pressing.insert(place, _SHARED[pressing])
 
     def latencies(self) -> dict[str, float | None]:
         """From the onset of each finger's press to the first contact of its own key."""
-        return {f: self._latency(f, key) for f, key in zip(FINGERS, self.wanted, strict=True)}
+        return {finger: self._latency(number) for number, finger in enumerate(FINGERS)}
 
-    def _latency(self, finger: str, key: object) -> float | None:
+    def _latency(self, finger: int) -> float | None:
+        key = self.wanted[finger]
         contact_ns = next((contact[0] for contact in self.contacts if contact[1] == key), None)
         if contact_ns is None:
             return None
         onset_ns = previous_ns = None
-        for stamp, command in self._commands:
+        for stamp, fingers in zip(self._stamps, self._pressing, strict=True):
             if stamp > contact_ns:
                 break
-            pressing = command.presses(finger)
+            pressing = fingers[finger]
             if pressing:
                 if previous_ns is None or stamp - previous_ns > STRETCH_GAP_NS:
                     onset_ns = stamp
