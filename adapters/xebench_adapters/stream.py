@@ -49,6 +49,8 @@ class StreamingDevice(Device):
         raise NotImplementedError
 
     def emit(self, event: Event) -> None:
+        if self._fault:
+            return  # `read` raises a fault once the events run out, so they must
         if len(self._events) == self._events.maxlen:
             self.counts["dropped"] += 1
         self._events.append(event)
