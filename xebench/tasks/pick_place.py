@@ -15,7 +15,6 @@ STABLE_S = 1.0
 
 # The reference bench, in m in the arm's base frame: x forward, y left, the table at z = 0.
 ZONE_A = (0.35, 0.15)
-ZONE_A_SIZE = 0.10
 TRAY_CENTRE = (0.35, -0.15)
 TRAY_SIZE = (0.25, 0.18)
 TRAY_WALL_HEIGHT = 0.03
