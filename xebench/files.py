@@ -48,13 +48,21 @@ def read_json(path: Path, kind: type[T]) -> T:
 
 
 def read_versioned_toml(path: Path, kind: type[T], known: int) -> T:
-    """A newer `format` is named as such, and not as the first key that is unknown."""
     try:
         table = tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}; correct the file") from None
-    check_version(path, convert(table.get("format", known), int, f"{path}: format"), known)
-    return convert(table, kind, str(path))
+    return versioned(table, kind, known, str(path))
+
+
+def read_versioned_json(path: Path, kind: type[T], known: int) -> T:
+    return versioned(read_json(path, dict[str, Any]), kind, known, str(path))
+
+
+def versioned(document: dict[str, Any], kind: type[T], known: int, where: str) -> T:
+    """A newer `format` is named as such, and not as the first key that is unknown."""
+    check_version(where, convert(document.get("format", known), int, f"{where}: format"), known)
+    return convert(document, kind, where)
 
 
 def convert(value: object, kind: type[T], where: str) -> T:

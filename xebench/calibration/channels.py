@@ -15,8 +15,7 @@ from xebench.recording.clocks import Samples, channel_name
 from xebench.recording.images import pixels
 from xebench.tasks.keypress import KEYBOARD, Key
 from xebench.tasks.piano import MIDI, TACTILE, Midi
-
-HAND = "/hand/state"
+from xebench.tasks.pick_place import HAND
 
 Signal = Literal["touch", "key", "note", "motor current", "image change"]
 """In order of how closely each marks the first touch."""

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from xebench.calibration import offsets
-from xebench.calibration.channels import HAND, Channel, Channels, Signal
+from xebench.calibration.channels import Channel, Channels, Signal
 from xebench.calibration.offsets import Estimate, Pairs
 from xebench.calibration.strokes import Stroke, find_strokes, press_starts, speeds_differ
 from xebench.errors import Halt, InputError, UnknownName
@@ -16,6 +16,7 @@ from xebench.recording.clock_offsets import Kind, Measured, Provenance
 from xebench.recording.clocks import channel_name, shared_topics
 from xebench.recording.reader import Recording
 from xebench.results.session import Alignment, Sync
+from xebench.tasks.pick_place import HAND
 from xebench.tasks.sequence import COMMANDS
 
 FEWEST_CONTACTS = 6

@@ -11,7 +11,7 @@ import msgspec
 
 from xebench.body import SECOND, Operator, WallClock
 from xebench.calibration.attended import Attended, confirm_motion
-from xebench.calibration.channels import HAND, Channels
+from xebench.calibration.channels import Channels
 from xebench.calibration.clock import FEWEST_CONTACTS, HEALTH, IN_AIR
 from xebench.errors import DeviceFault, Halt, InputError, XebenchError, describe
 from xebench.models import Action, Adapter, Event
@@ -25,6 +25,7 @@ from xebench.running.bodies import adapter_name
 from xebench.running.handle import Handle
 from xebench.running.interrupts import Interrupts
 from xebench.tasks import Task
+from xebench.tasks.pick_place import HAND
 
 STROKES_S = (0.06, 0.5, 0.083, 0.31, 0.072, 0.44, 0.105, 0.2, 0.065, 0.53, 0.094, 0.38)
 """Mostly fast or slow, which pins the extrapolation down. None is faster than a `press`."""

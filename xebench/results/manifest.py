@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import msgspec
 
 from xebench.errors import InputError
-from xebench.files import check_version, convert, read_json
+from xebench.files import read_versioned_json
 from xebench.results.cells import copies_among, without_copies
 from xebench.results.record import results_path
 from xebench.results.runs import LeftOut, Run, find_runs, require_runs, tell_bodies_apart
@@ -80,9 +80,7 @@ def select(paths: Sequence[Path], manifest: Path | None) -> Selection:
 
 
 def read_manifest(path: Path) -> Selection:
-    document = read_json(path, dict[str, Any])
-    check_version(path, convert(document.get("format", FORMAT), int, f"{path}: format"), FORMAT)
-    manifest = convert(document, Manifest, str(path))
+    manifest = read_versioned_json(path, Manifest, FORMAT)
     entries: dict[Path, Entry] = {}
     found, left_out = [], []
     for entry in manifest.runs:

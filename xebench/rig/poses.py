@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from xebench.errors import InputError
-from xebench.files import check_version, read_json, write_json
+from xebench.files import read_versioned_json, write_json
 
 FORMAT = 1
 
@@ -48,8 +48,7 @@ def load_poses(path: Path, actuators: dict[str, str]) -> Poses:
     """The taught poses, which are empty if there is no record."""
     if not path.exists():
         return Poses()
-    check_version(path, read_json(path, _Versioned).format, FORMAT)
-    record = read_json(path, PoseRecord)
+    record = read_versioned_json(path, PoseRecord, FORMAT)
     if record.actuators != actuators:
         raise InputError(
             f"{path} was taught on {_names(record.actuators)}, not {_names(actuators)}; "
@@ -61,10 +60,6 @@ def load_poses(path: Path, actuators: dict[str, str]) -> Poses:
 def save_poses(path: Path, actuators: dict[str, str], poses: Poses) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_json(path, PoseRecord(actuators=actuators, poses=poses))
-
-
-class _Versioned(msgspec.Struct):
-    format: int = FORMAT
 
 
 def _names(actuators: dict[str, Any]) -> str:

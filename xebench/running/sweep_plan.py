@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from xebench.errors import InputError
-from xebench.files import check_version, convert, read_json
+from xebench.files import read_versioned_json
 from xebench.rig.file import find_rig, read_rig
 from xebench.running.settings import Settings
 from xebench.tasks import find_task
@@ -104,6 +104,4 @@ def _short(name: str) -> str:
 
 
 def read_plan(folder: Path) -> Plan:
-    document = read_json(path := folder / FILE_NAME, dict[str, Any])
-    check_version(path, convert(document.get("format", FORMAT), int, f"{path}: format"), FORMAT)
-    return convert(document, Plan, str(path))
+    return read_versioned_json(folder / FILE_NAME, Plan, FORMAT)

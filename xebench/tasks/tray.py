@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from xebench.errors import InputError, describe
-from xebench.files import check_version, convert, read_json
+from xebench.files import read_json, versioned
 from xebench.models import Event
 from xebench.recording.message import encode
 from xebench.recording.reader import Recording
@@ -34,8 +34,7 @@ LEAST_SEEN = 0.75
 
 
 def _parse(document: dict[str, Any], where: str) -> TrayCalibration:
-    check_version(where, convert(document.get("format", FORMAT), int, where), FORMAT)
-    calibration = convert(document, TrayCalibration, where)
+    calibration = versioned(document, TrayCalibration, FORMAT, where)
     try:
         TrayView(calibration)
     except ValueError as error:

@@ -11,12 +11,11 @@ from xebench import actions
 from xebench.body import SECOND, BodyInfo, Clock
 from xebench.errors import InputError
 from xebench.models import Action, Event
+from xebench.tasks.sequence import COMMANDS
 from xebench_adapters.sim.gym_episode import Episodes, Step
 from xebench_adapters.sim.gym_events import EventMap, Translator
 
 __all__ = ["EventMap", "GymAdapter", "Step"]
-
-COMMANDS = "/hand/command"
 
 
 class GymAdapter:
