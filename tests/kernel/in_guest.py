@@ -145,7 +145,26 @@ def test_a_replug_between_two_looks_is_noticed():
         assert not piano.port.present()
 
 
-def test_a_piano_closes_while_it_is_being_played():
+def test_a_real_midi_overflow_is_a_fault_of_that_reader_alone():
+    with connected(PIANO) as held, connected(PIANO) as other:
+        resume = threading.Event()
+        held.port._client.set_callback(lambda *_: resume.wait())
+        try:
+            for _ in range(15):
+                gadget.play((0xB0, 1, 1) * 20)
+                collect(other, 20)
+        finally:
+            resume.set()
+        with pytest.raises(DeviceFault) as fault:
+            collect(held, 1)
+        assert fault.value.reason == "midi_overflow"
+        start(held)
+        gadget.play((0x90, 60, 70, 60, 0))
+        assert collect(held, 2)[0].data["note"] == collect(other, 2)[0].data["note"] == 60
+
+
+def test_a_piano_closes_while_it_is_being_played(monkeypatch):
+    monkeypatch.setattr(alsa.AlsaInput, "overflowed", lambda self: False)  # a flood may
     done = threading.Event()
 
     def flood():

@@ -72,6 +72,20 @@ def test_a_silent_unplug_is_a_fault_but_silence_is_not(connect):
     assert collect(piano, 1)[0].data["note"] == 62
 
 
+def test_a_note_that_follows_lost_messages_is_a_fault_and_no_wrong_note(connect):
+    piano = connect()
+    start(piano)
+    piano.port.overflowed = lambda: True
+    piano.port.send((0x90, 62, 70))
+    with pytest.raises(DeviceFault) as fault:
+        piano.read()
+    assert fault.value.reason == "midi_overflow"
+    del piano.port.overflowed
+    start(piano)
+    piano.port.send((0x90, 60, 70))
+    assert collect(piano, 1)[0].data["note"] == 60
+
+
 def test_a_malformed_message_is_counted(connect):
     piano = connect()
     for message in ((), (0x90, 60), (0x90, 200, 1), (0x3C, 1, 1), (0xF4,), (0xE0,)):
@@ -142,6 +156,6 @@ PIANO, OTHER = "Piano:Piano MIDI 1 130:0", "Other:Other MIDI 1 129:0"
 def test_a_port_that_moves_or_is_held_is_not_opened(monkeypatch, listings, refusal, words):
     client = Mock(**{"get_ports.side_effect": listings, "open_port.side_effect": refusal})
     monkeypatch.setattr(alsa, "sequencer_problem", lambda: None)
-    monkeypatch.setattr(alsa, "_client", lambda stack: client)
+    monkeypatch.setattr(alsa, "_client", lambda stack, name: client)
     with ExitStack() as stack, pytest.raises((OSError, DeviceFault), match=words):
         alsa.AlsaInput({}).open(stack, print)

@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+import secrets
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -18,6 +19,9 @@ from xebench_adapters.finding import Finder, Found, identify, no_access
 Receiver = Callable[[list[int], float], None]
 """Takes a message's bytes, and the seconds since the message before it."""
 
+CLIENTS = Path("/proc/asound/seq/clients")
+"""The kernel's account of each program that uses the sequencer."""
+
 _PORT = re.compile(r"(?P<client>.*?):(?P<port>.*?)\s* (?P<number>\d+):\d+", re.DOTALL)
 _FIRST_CARD_CLIENT, _CLIENTS_PER_CARD, _FIRST_USER_CLIENT = 16, 4, 128
 _CALLBACK_ENDS_S = 0.1
@@ -31,13 +35,13 @@ def sequencer_problem() -> str | None:
     return no_access(str(node), "audio", os.R_OK | os.W_OK)
 
 
-def _client(stack: ExitStack) -> Any:
+def _client(stack: ExitStack, name: str = "xebench") -> Any:
     try:
         with extra("rig"):
             import rtmidi
     except ImportError as error:
         raise InputError(f"{error}; install ALSA's library, libasound2") from None
-    client = rtmidi.MidiIn(rtmidi.API_LINUX_ALSA, "xebench")
+    client = rtmidi.MidiIn(rtmidi.API_LINUX_ALSA, name)
     stack.callback(client.delete)
     return client
 
@@ -74,6 +78,8 @@ class AlsaInput:
         self._finder = Finder("midi", "MIDI input", wanted)
         self._client: Any = None
         self._port = ""
+        self._name = f"xebench-{secrets.token_hex(4)}"
+        """Tells this client from any other in the kernel's account."""
         self._inode: int | None = None
 
     def open(self, stack: ExitStack, receive: Receiver) -> Found:
@@ -86,7 +92,7 @@ class AlsaInput:
 
     def _open(self, stack: ExitStack, receive: Receiver) -> Found:
         # A client that is used again after an unplug gives wrong gaps between messages.
-        self._client = client = _client(stack)
+        self._client = client = _client(stack, self._name)
         ports = client.get_ports()
         found = self._finder.choose(inputs(ports))
         self._port = found.nodes[0]
@@ -108,6 +114,18 @@ class AlsaInput:
         """A card that was plugged in again has the old name and a new node, and is not heard."""
         # Ports are listed by place, so another's leaving can spoil one look.
         return (self._listed() or self._listed()) and self._card_inode() == self._inode
+
+    def overflowed(self) -> bool:
+        """ALSA keeps 200 messages for a reader that is held up, and then drops them all.
+
+        python-rtmidi only prints that, so the kernel's count is read. A container may hide it.
+        """
+        try:
+            clients = CLIENTS.read_text(errors="replace")
+        except OSError:
+            return False
+        ours = clients.partition(f': "{self._name}"')[2].partition("\nClient ")[0]
+        return re.search(r"Alloc failures *: [1-9]", ours.partition("Input pool")[2]) is not None
 
     def _listed(self) -> bool:
         try:

@@ -66,6 +66,9 @@ class Port(Protocol):
     def present(self) -> bool:
         """Whether it is still the device that was opened. Nothing else tells of an unplug."""
 
+    def overflowed(self) -> bool:
+        """Whether messages have been lost since it was opened."""
+
 
 class Piano(FoundDevice):
     """The MIDI keyboard that the robot plays.
@@ -110,7 +113,20 @@ class Piano(FoundDevice):
         if not self.port.present():
             detail = f"{self.info.identity} was unplugged or switched off; connect it again"
             raise DeviceFault("midi_lost", detail)
+        self._require_whole()
         time.sleep(PRESENCE_EVERY_S)
+
+    def read(self) -> list[Event]:
+        # Nothing after a gap is passed on: a lost note would make the next look like a mistake.
+        if events := super().read():
+            self._require_whole()
+        return events
+
+    def _require_whole(self) -> None:
+        if self.port.overflowed():
+            detail = f"{self.info.identity} overflowed its buffer, and MIDI messages were lost"
+            self.fail(DeviceFault("midi_overflow", detail))
+            self.check()
 
     def unready(self) -> str | None:
         notes = ", ".join(map(str, sorted(self._down)))

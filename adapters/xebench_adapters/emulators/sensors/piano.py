@@ -44,6 +44,9 @@ class EmulatedPiano:
     def present(self) -> bool:
         return self.plug.connected
 
+    def overflowed(self) -> bool:
+        return False
+
     def send(self, message: Sequence[int]) -> None:
         now_ns = time.monotonic_ns()
         delta_s, self._sent_ns = (now_ns - (self._sent_ns or now_ns)) / SECOND, now_ns
