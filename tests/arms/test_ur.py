@@ -14,7 +14,7 @@ from xebench.rig.devices import Bench
 from xebench.rig.file import load_driver
 from xebench_adapters.arms import ur_control
 from xebench_adapters.arms.ur import UrArm
-from xebench_adapters.contract import wait_for
+from xebench_adapters.contract import fault_of, wait_for
 
 
 @pytest.fixture
@@ -48,6 +48,21 @@ def test_halts_from_other_threads_are_safe_while_it_starts_and_while_it_moves(ar
     arm.send(here + 0.2)
     wait_for(lambda: not playing(arm))
     assert arm.position() == pytest.approx(here, abs=1e-3)
+
+
+def test_a_lowered_speed_slider_starts_no_trial_and_makes_one_under_way_invalid(arm):
+    arm.enable()
+    arm.emulator.tell("slider=0.4")
+    wait_for(arm.unready)
+    assert "speed slider is at 40%" in arm.unready()
+    arm.check()
+    arm.emulator.tell("slider=1")
+    wait_for(lambda: arm.unready() is None)
+    arm.zero()
+    arm.emulator.tell("slider=0.9")
+    assert fault_of(arm).reason == "arm_slowed"
+    arm.stop()
+    wait_for(lambda: not playing(arm))
 
 
 def test_the_dashboard_ends_a_script_that_hears_no_command(arm):

@@ -25,6 +25,8 @@ START_WITHIN_S, STOP_WITHIN_S = 20.0, 1.5
 CONNECT_WITHIN_S = 3.0
 RTDE_PORT = 30004
 RUNNING = 7
+FULL_SPEED = 0.995
+"""The speed slider shows whole percents."""
 KEEP_PRIORITY = -1
 """On a real-time kernel, ur-rtde otherwise raises the calling thread to SCHED_FIFO 90."""
 
@@ -35,6 +37,7 @@ _FIELDS = [
     "actual_current",
     "robot_mode",
     "safety_status_bits",
+    "target_speed_fraction",
 ]
 _STOPS = {
     1 << 5 | 1 << 6 | 1 << 7: "an emergency stop; release it and restart the arm",
@@ -90,6 +93,8 @@ class UrArm(ArmDevice):
         """Held while the program is started, heard or ended."""
         self._braked = False
         self._stamp = 0.0
+        self._slider = 1.0
+        self._in_trial = False
 
     def open(self) -> None:
         if self.emulator:
@@ -108,7 +113,9 @@ class UrArm(ArmDevice):
         if (stamp := receiver.getTimestamp()) == self._stamp:
             time.sleep(0.001)
             return
-        self._stamp = stamp
+        self._stamp, self._slider = stamp, receiver.getTargetSpeedFraction()
+        if self._in_trial and self.enabled and (why := self._slowed()):
+            raise DeviceFault("arm_slowed", why)
         self.report(
             self._safety_stop() or self._unpowered(),
             receiver.getActualQ(),
@@ -118,6 +125,26 @@ class UrArm(ArmDevice):
         )
         self._check_program(self._program)
         time.sleep(0.7 / RATE_HZ)
+
+    def _slowed(self) -> str | None:
+        """The slider makes the arm trail its targets, which would be counted against the policy."""
+        if self._slider >= FULL_SPEED:
+            return None
+        return (
+            f"the arm's speed slider is at {self._slider:.0%}; set it to 100% on the pendant, "
+            "and lower `arm_speed` under the rig file's [limits] to go slowly"
+        )
+
+    def prepare(self, trial: dict[str, Any]) -> None:
+        self._in_trial = False
+        super().prepare(trial)
+
+    def unready(self) -> str | None:
+        return super().unready() or self._slowed()
+
+    def zero(self) -> None:
+        super().zero()
+        self._in_trial = True
 
     def _safety_stop(self) -> str | None:
         bits = self._receiver.getSafetyStatusBits()

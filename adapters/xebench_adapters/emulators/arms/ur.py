@@ -1,7 +1,7 @@
 """A Universal Robots controller as ur-rtde sees it, as an EmulatorProcess.
 
 It speaks RTDE and the dashboard's text, and acts as the library's control script would. Its
-orders are protective_stop, emergency_stop, unlock, end_program, freeze and status.
+orders are protective_stop, emergency_stop, unlock, end_program, freeze, slider=SHARE and status.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ Writer = asyncio.StreamWriter
 
 
 def _kind(name: str) -> str:
-    if name == "timestamp" or "double_register" in name:
+    if name in ("timestamp", "target_speed_fraction") or "double_register" in name:
         return "DOUBLE"
     if name.endswith("_mode") or "int_register" in name:
         return "INT32"
@@ -57,6 +57,7 @@ class Controller:
         self.safety = NORMAL
         self.playing = self.frozen = False
         self.handshake = 0
+        self.slider = 1.0
         self.watchdog_s: float | None = None
         self.heard = self.began = time.monotonic()
 
@@ -69,6 +70,8 @@ class Controller:
             self.playing, self.target, self.watchdog_s = False, self.joints, None
         if order == "unlock":
             self.safety = NORMAL
+        if order.startswith("slider="):
+            self.slider = float(order.removeprefix("slider="))
         self.frozen |= order == "freeze"
 
     async def move(self) -> None:
@@ -104,6 +107,7 @@ class Controller:
             "actual_q": self.joints,
             "actual_qd": self.speeds,
             "robot_mode": [7],
+            "target_speed_fraction": [self.slider],
             "robot_status_bits": [1 + 2 * self.playing],
             "safety_status_bits": [self.safety],
             "runtime_state": [1 + self.playing],
