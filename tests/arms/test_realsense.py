@@ -19,8 +19,9 @@ DEPTH[:, 32:] = 5000
 COLOUR = np.full((HEIGHT, WIDTH, 3), (200, 100, 20), np.uint8)
 
 
-def add_stream(device, name, kind, form, image, focal):
+def add_stream(device, name, kind, form, image, focal, k1=0):
     lens = rs.intrinsics()
+    lens.model, lens.coeffs = rs.distortion.inverse_brown_conrady, [k1, 0, 0, 0, 0]
     lens.width, lens.height, lens.ppx, lens.ppy = WIDTH, HEIGHT, 31.5, 23.5
     lens.fx = lens.fy = focal
     stream = rs.video_stream()
@@ -35,11 +36,11 @@ def recording(tmp_path_factory):
     return record(tmp_path_factory.mktemp("realsense") / "bench.db3")
 
 
-def record(path, colour_frames=FRAMES):
+def record(path, colour_frames=FRAMES, images=(DEPTH, COLOUR), k1=0):
     device = rs.software_device()
     device.register_info(rs.camera_info.serial_number, "000123")
-    depth = add_stream(device, "Depth", rs.stream.depth, rs.format.z16, DEPTH, 50)
-    colour = add_stream(device, "Color", rs.stream.color, rs.format.rgb8, COLOUR, 60)
+    depth = add_stream(device, "Depth", rs.stream.depth, rs.format.z16, images[0], 50)
+    colour = add_stream(device, "Color", rs.stream.color, rs.format.rgb8, images[1], 60, k1)
     depth[0].add_read_only_option(rs.option.depth_units, 0.00025)
     beside = rs.extrinsics()
     beside.rotation, beside.translation = [1, 0, 0, 0, 1, 0, 0, 0, 1], [0.1, 0, 0]
@@ -100,6 +101,23 @@ def test_colour_comes_first_and_depth_is_moved_into_its_pixels(play):
     assert depth["intrinsics"] == [60, 60, 31.5, 23.5]
     # The near half's edge, 1 m away and 10 cm to the side, moves by 6 pixels.
     assert np.argmax(pixels(depth)[24] == 5000) == pytest.approx(32 + 6, abs=1)
+
+
+def test_a_straight_edge_is_recorded_where_the_pinhole_intrinsics_put_it(play, tmp_path):
+    k1, edge = 0.6, 0.3  # The edge is at x / z = 0.3 for the colour camera: column 49.5.
+    rays = np.stack(np.meshgrid(np.arange(WIDTH) - 31.5, np.arange(HEIGHT) - 23.5)) / 60
+    x, y = rays
+    for _ in range(50):
+        x, y = rays / (1 + k1 * (x**2 + y**2))
+    colour = np.where(x[..., None] > edge, 255, 0 * COLOUR).astype(np.uint8)
+    depth = np.full_like(DEPTH, 4000)
+    depth[:, 42:] = 4100  # At 1 m, 10 cm to the side, with a focal length of 50.
+    path = record(tmp_path / "bent.db3", 10, (depth, colour), k1)
+    assert np.argmax(colour[4, :, 0] > 0) >= 52
+    colour, depth = (pixels(event.data) for event in collect(play(recording=str(path)), 2)[:2])
+    for row in (4, 24, 43):
+        assert np.argmax(colour[row, :, 0] > 127) == pytest.approx(50, abs=1)
+        assert np.argmax(depth[row] == 4100) == pytest.approx(50, abs=1)
 
 
 def test_a_camera_that_stops_sending_is_a_fault_until_it_is_reopened(play):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,7 @@ from xebench.models import Event
 from xebench.rig.devices import Bench, Device, DeviceInfo, Driver, Ticks
 from xebench.rig.plugged import Plugged
 from xebench.tray.images import colour_topic, depth_event, depth_topic
+from xebench_adapters.cameras.lens import Undistortion
 from xebench_adapters.emulators.plug import Unplugging
 from xebench_adapters.finding import attribute
 from xebench_adapters.stream import StreamingDevice
@@ -68,7 +70,8 @@ def _on_usb() -> list[str]:
 class RealSense(StreamingDevice):
     """A RealSense camera, which gives depth images and optionally colour.
 
-    With colour, depth is moved into the colour camera's pixels.
+    With colour, depth is moved into the colour camera's pixels. Both are recorded without the
+    lens's distortion.
     """
 
     stale_after_s = 1.0
@@ -95,6 +98,8 @@ class RealSense(StreamingDevice):
         self._queue: Any = None
         self._align: Any = None
         self._scale = 0.0
+        self._intrinsics: tuple[float, ...] = ()
+        self._undistortion: Undistortion | None = None
         self._numbers: dict[str, int] = {}
         self._fresh_ns: dict[str, int] = {}
 
@@ -118,9 +123,13 @@ class RealSense(StreamingDevice):
             config.resolve(rs.pipeline_wrapper(pipeline))
             # The pipeline's own wait would answer an unplug by restarting, on any camera, unseen.
             self._queue = rs.frame_queue(1)
-            device = pipeline.start(config, self._queue).get_device()
+            profile = pipeline.start(config, self._queue)
+            device = profile.get_device()
             self._pipeline, self._numbers, self._fresh_ns = pipeline, {}, {}
             self._scale = round(device.first_depth_sensor().get_depth_scale(), 9)
+            self._read_lens(
+                profile.get_stream(rs.stream.color if driver.colour else rs.stream.depth)
+            )
         except RuntimeError as error:
             mode = f"{driver.width}×{driver.height} at {driver.fps} fps"
             raise self._lost(f"{error}; check its USB 3 cable, and that it offers {mode}") from None
@@ -128,6 +137,14 @@ class RealSense(StreamingDevice):
         fields = {"model": rs.camera_info.name, "serial": rs.camera_info.serial_number}
         found = {key: device.get_info(of) for key, of in fields.items() if device.supports(of)}
         self.info = msgspec.structs.replace(self.info, **found)
+
+    def _read_lens(self, stream: Any) -> None:
+        lens = stream.as_video_stream_profile().intrinsics
+        self._intrinsics = lens.fx, lens.fy, lens.ppx, lens.ppy
+        self._undistortion = None
+        if any(lens.coeffs):
+            project = partial(self._rs.rs2_project_point_to_pixel, lens)
+            self._undistortion = Undistortion((lens.width, lens.height), self._intrinsics, project)
 
     def poll(self) -> None:
         came, frame = self._queue.try_wait_for_frame(100)
@@ -147,15 +164,16 @@ class RealSense(StreamingDevice):
             return
         if self._driver.colour:
             frames = self._align.process(frames).as_frameset()
-        depth = frames.get_depth_frame()
-        lens = depth.profile.as_video_stream_profile().intrinsics
-        intrinsics = lens.fx, lens.fy, lens.ppx, lens.ppy
-        event = depth_event(self._name, now_ns, np.asarray(depth.data), intrinsics, self._scale)
+        depth = np.asarray(frames.get_depth_frame().data)
+        if self._undistortion:
+            depth = self._undistortion.depth(depth)
+        event = depth_event(self._name, now_ns, depth, self._intrinsics, self._scale)
         event.data.update(stamps)
         self.emit(event)
 
     def _bgr(self, frame: Any) -> Any:
-        return self._cv2.cvtColor(np.asarray(frame.data), self._cv2.COLOR_RGB2BGR)
+        image = self._cv2.cvtColor(np.asarray(frame.data), self._cv2.COLOR_RGB2BGR)
+        return self._undistortion.colour(image) if self._undistortion else image
 
     def _fresh(self, stream: str, frame: Any, now_ns: int) -> dict[str, Any] | None:
         """A frame's own stamps, or None if the SDK has handed it over before.
