@@ -8,6 +8,7 @@ import argparse
 import hashlib
 import json
 import math
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -133,7 +134,7 @@ def evaluate(output: Path, trials: int, demonstrations: int = 100, rigs: tuple =
     for policy, rates in success_rates(swept).items():
         bodies = ", ".join(f"{body} {rate:.1%}" for body, rate in rates.items())
         print(f"{policy} (simulated): {bodies}; σ {100 * np.std([*rates.values()]):.1f} pp")
-    print(f"Next: xebench report {swept}")
+    print(f"Next: xebench report {shlex.quote(str(swept))}")
     return swept
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 import resource
+import shlex
 import signal
 import threading
 import time
@@ -131,10 +132,12 @@ def test_a_full_disk_stops_the_body_and_the_run_can_be_resumed(cli):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (3300, 3300))
 
-    done = cli(*LOGGED, "--trials", 2, env=ENV, preexec_fn=little_room)
-    assert done.status == 1 and "cannot write" in done.err and "--resume" in done.err
+    options = ("--trials", 2, "--output", "Jo's  runs; $HOME")
+    done = cli(*LOGGED, *options, env=ENV, preexec_fn=little_room)
+    assert done.status == 1 and "cannot write" in done.err
     assert Path("closed").exists()
-    again = cli("run", "--resume", "runs/r", env=ENV).json
+    printed = done.err.rpartition("go on with `xebench ")[2].partition("`")[0]
+    again = cli(*shlex.split(printed), env=ENV).json
     assert len(reasons(again)) == 2 and reasons(again)[1] == "success"
     assert "interrupted" not in reasons(again)
 

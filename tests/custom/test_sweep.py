@@ -137,12 +137,13 @@ def test_a_dead_worker_changes_no_verdict(cli, flags, undisturbed):
 def test_a_round_that_keeps_dying_is_named_and_the_others_are_kept(cli, flags):
     for number in range(3):
         (flags / f"die-{number}").touch()
-    done = cli(*SWEEP, "--output", "out", "--workers", 1)
+    done = cli(*SWEEP, "--output", "my out", "--workers", 1)
     assert (done.status, len(done.json["runs"])) == (1, 1)
     assert "round-1: its worker died" in done.err.splitlines()[-1]
-    changed = cli("sweep", "--resume", "out", env=os.environ | {"BODY": "other"})
+    assert "`xebench sweep --resume 'my out'`" in done.err
+    changed = cli("sweep", "--resume", "my out", env=os.environ | {"BODY": "other"})
     assert changed.refused("embodiment")
-    assert len(cli("sweep", "--resume", "out").json["runs"]) == 2
+    assert len(cli("sweep", "--resume", "my out").json["runs"]) == 2
 
 
 def test_two_bodies_that_a_cohort_could_not_tell_apart_are_refused(cli):

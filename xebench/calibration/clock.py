@@ -1,5 +1,6 @@
 """A session file's `sync`, computed from a recording of contacts."""
 
+import shlex
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -158,7 +159,7 @@ def _require_contacts(name: str, count: int, of: str) -> None:
     if count < FEWEST_CONTACTS:
         raise Halt(
             f"{name} saw {count or 'no'} contacts{of}, and {FEWEST_CONTACTS} are needed; "
-            f"tap again where it can sense them, or leave it out with --skip {name}"
+            f"tap again where it can sense them, or leave it out with --skip {shlex.quote(name)}"
         )
 
 

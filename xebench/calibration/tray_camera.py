@@ -1,5 +1,6 @@
 """Taking the readings and the preview for a tray calibration."""
 
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -51,7 +52,8 @@ def depth_camera(assembly: Assembly, name: str | None) -> Iterator[Device]:
     if not cameras:
         raise InputError(f'{assembly.path} has no depth camera; add one with driver = "realsense"')
     if name is None and len(cameras) > 1:
-        raise InputError(f"name the camera that sees the tray: --camera {' or '.join(cameras)}")
+        choices = " or ".join(map(shlex.quote, cameras))
+        raise InputError(f"name the camera that sees the tray: --camera {choices}")
     if name is not None and name not in cameras:
         raise UnknownName("depth camera", name, cameras)
     with closing(cameras[name or next(iter(cameras))]) as camera:

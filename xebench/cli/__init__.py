@@ -89,6 +89,7 @@ def main() -> None:
 def _fail(text: str, status: int) -> NoReturn:
     from xebench.cli.output import printable
 
+    line = " ".join(map(str.strip, text.splitlines()))  # a path in it keeps its spaces
     with suppress(OSError):  # after SIGHUP, the terminal is gone
-        print(f"xebench: {printable(' '.join(text.split()))}", file=sys.stderr, flush=True)
+        print(f"xebench: {printable(line)}", file=sys.stderr, flush=True)
     sys.exit(status)

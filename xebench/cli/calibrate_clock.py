@@ -63,7 +63,8 @@ def command(
         written = write_calibration(source, output, skip, max_residual_ms)
     except Halt as refusal:
         kept = f"{output} is unchanged" if session else "Nothing was written"
-        raise Halt(f"{refusal}. {kept}, and --from {source} computes it again") from None
+        again = shlex.join(["--from", str(source)])
+        raise Halt(f"{refusal}. {kept}, and {again} computes it again") from None
     _show(out, output, source, written)
 
 

@@ -1,6 +1,7 @@
 """xebench import"""
 
 import inspect
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -77,7 +78,8 @@ def _runs(
     for note in logs.notes:
         click.echo(printable(f"xebench: {note}"), err=True)
     _show(out, figures)
-    out.say(f"{len(runs)} simulated runs are in {output}. Next: xebench cohort {output}")
+    out.say(f"{len(runs)} simulated runs are in {output}.")
+    out.say(f"Next: xebench cohort {shlex.quote(str(output))}")
 
 
 def _show(out: Output, figures: Sequence[Macro]) -> None:

@@ -112,10 +112,10 @@ def command(
     except Halt as halt:
         if console.folder is None:
             raise
-        raise Halt(f"{halt}; go on with `xebench run --resume {console.folder}`") from halt
+        raise Halt(f"{halt}; go on with `{_resuming(console.folder)}`") from halt
     except Interrupted:
         if console.folder and console.present and not out.for_people:  # Ctrl-C ends `tee` too
-            console.tell(f"Go on with `xebench run --resume {console.folder}`")
+            console.tell(f"Go on with `{_resuming(console.folder)}`")
         raise
     finally:
         if console.folder and console.results:
@@ -125,6 +125,10 @@ def command(
     if results and results.trials and results.success_rate is None:
         last = results.trials[-1]
         raise Halt(f"no trial was valid; the last: {last.error or last.reason}")
+
+
+def _resuming(folder: Path) -> str:
+    return f"xebench run --resume {shlex.quote(str(folder))}"
 
 
 def _show(out: Output, folder: Path, results: Results, total: int) -> None:

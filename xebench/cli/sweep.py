@@ -1,6 +1,7 @@
 """xebench sweep"""
 
 import secrets
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ def command(
     folder = resume or given.pop("output", Path("runs", f"sweep-{new_run_id()}"))
     terminal = Terminal(listen=False)
     sweep = Sweep(folder, workers, ray, terminal.tell)
-    go_on = f"go on with `xebench sweep --resume {folder}`"
+    go_on = f"go on with `xebench sweep --resume {shlex.quote(str(folder))}`"
     try:
         if resume:
             sweep.resume()
@@ -74,7 +75,7 @@ def command(
     out.document({"output": folder, **summary, "cohort": cohort})
     if cohort:
         show_cohort(out, cohort)
-        out.say(f"Next: xebench report {folder}")
+        out.say(f"Next: xebench report {shlex.quote(str(folder))}")
     if sweep.failed:
         run_id, problem = next(iter(sweep.failed.items()))
         raise Halt(f"{len(sweep.failed)} rounds failed, first {run_id}: {problem}; {go_on}")
