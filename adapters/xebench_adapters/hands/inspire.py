@@ -47,7 +47,11 @@ class InspireDriver(Driver, frozen=True, kw_only=True):
     force_limit_g: Annotated[int, msgspec.Meta(ge=50, le=1000)] = 500
     """In the hand's own units. A finger starts to brake here, and overshoots with `speed`."""
     speed: Annotated[int, msgspec.Meta(ge=10, le=rh56.FULL_SPEED)] = 100
-    """The default is the fastest at which a measured hand, limited to 500, peaked under 1000."""
+    """The default is the fastest at which a measured hand, limited to 500, peaked under 1000.
+
+    On one RH56DFX, correlllab/rh56_controller measured peaks of 478, 524, 825, 996, 1073, 1246
+    and 1556 at speeds of 10, 25, 50, 100, 250, 500 and 1000. 25 is too slow for three keys in 10 s.
+    """
     emulator: Faults = msgspec.field(default_factory=Faults)
 
     @classmethod
