@@ -1,6 +1,7 @@
 """`xebench serve` without LeRobot. tests/lerobot has the real package."""
 
 import json
+import os
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -113,6 +114,22 @@ def test_a_checkpoint_is_named_by_its_weights_and_normalisation_wherever_it_lies
     assert len(set(names)) == 6 and checkpoint_sha256(folder) == names[-1]
     with pytest.raises(InputError, match=r"moved or data.*--policy-map"):
         training_map(folder)
+
+
+def test_the_map_of_a_dataset_that_was_exported_again_after_the_training_is_not_served():
+    Path("data/meta").mkdir(parents=True)
+    Path("act").mkdir()
+    config = json.dumps({"dataset": {"root": "data"}})
+    files = {"data/meta/info.json": "{}", "act/train_config.json": config}
+    for second, (name, text) in enumerate((files | {"data/policy-map.toml": MAP}).items()):
+        Path(name).write_text(text)
+        os.utime(name, (second, second))
+    assert training_map(Path("act")) == Path("data/policy-map.toml")
+    Path("data/meta/info.json").write_text("{}")
+    with pytest.raises(InputError, match=r"newer than the checkpoint.*--policy-map"):
+        training_map(Path("act"))
+    Path("act/policy-map.toml").write_text(MAP)
+    assert training_map(Path("act")) == Path("act/policy-map.toml")
 
 
 def test_the_command_refuses_a_folder_without_a_checkpoint(cli):

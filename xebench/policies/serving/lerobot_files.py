@@ -40,8 +40,19 @@ def training_map(folder: Path) -> Path:
         places += [Path(root)] if isinstance(root, str) else []
     for place in places:
         if (place / MAP_FILE).is_file():
+            if place != folder and _exported_since(place, folder):
+                raise InputError(
+                    f"the dataset {place} is newer than the checkpoint, so its map may not be the "
+                    "one that was trained on; name that one with --policy-map"
+                )
             return place / MAP_FILE
     raise InputError(
         f"no {MAP_FILE} is in {' or '.join(map(str, places))}; "
         "name the one from the checkpoint's dataset with --policy-map"
     )
+
+
+def _exported_since(dataset: Path, checkpoint: Path) -> bool:
+    """Goes by the dataset's own description, because people edit the map."""
+    info = dataset / "meta/info.json"
+    return info.is_file() and info.stat().st_mtime > (checkpoint / TRAINING_FILE).stat().st_mtime
