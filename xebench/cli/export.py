@@ -40,15 +40,25 @@ def _words(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option("--output", required=True, type=Path, help="A new file for CSV, else a new folder.")
 @click.option("--fps", type=click.IntRange(1, 240), help="LeRobot: frames a second. [default: 30]")
 @click.option(
-    "--actions", type=click.Choice(ACTION_KINDS), help="LeRobot: their kind. [default: joints]"
+    "--actions",
+    type=click.Choice(ACTION_KINDS),
+    help="LeRobot: the kind of action. [default: joints]",
 )
 @click.option(
-    "--state", callback=_words, metavar="A,B", help=f"LeRobot: some of {', '.join(STATE_FIELDS)}."
+    "--state",
+    callback=_words,
+    metavar="A,B",
+    help=f"LeRobot: what the state holds, out of {', '.join(STATE_FIELDS)}.",
 )
 @click.option(
-    "--camera", multiple=True, metavar="TOPIC", help="LeRobot: only this one. Repeatable."
+    "--camera", multiple=True, metavar="TOPIC", help="LeRobot: only this camera. Repeat for more."
 )
-@click.option("--image-size", callback=_size, metavar="WxH", help="LeRobot: pad and scale to this.")
+@click.option(
+    "--image-size",
+    callback=_size,
+    metavar="WxH",
+    help="LeRobot: scale and pad pictures to this size.",
+)
 @click.option("--lossless", is_flag=True, help="LeRobot: PNG pictures in place of video.")
 @click.option("--failures", is_flag=True, help="LeRobot: include failed trials, marked.")
 @task_option

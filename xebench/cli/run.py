@@ -71,16 +71,22 @@ class _Command(click.Command):
 @click.option("--encoding", type=click.Choice(["protobuf", "json"]), help="[default: protobuf]")
 @click.option("--calib-id", help="Must equal the session file's calib_id.")
 @click.option("--session-metadata", metavar="FILE", help="The session file.")
-@click.option("--replay-results", metavar="FILE", help="Replay this teleop run's median trial.")
+@click.option(
+    "--replay-results", metavar="RUN_DIR|FILE", help="Replay this teleop run's median trial."
+)
 @click.option("--replay-from", metavar="MCAP", help="Replay this trial.")
 @click.option("--replay-topics", multiple=True, metavar="TOPIC...", help="[default: hand and arm]")
 @click.option("--replay-per-object", is_flag=True, help="Replay each object's own median trial.")
 @click.option("--instruction", metavar="TEXT", help="Tell the policy this. [default: the task's]")
 @click.option("--policy-url", metavar="URL", help="The server of a remote policy.")
-@click.option("--policy-map", metavar="NAME|FILE", help="Its observation and action layout.")
+@click.option("--policy-map", metavar="NAME|FILE", help="What its inputs and outputs mean.")
 @click.option("--llm-model", help="The LLM to ask. [default: XEBENCH_LLM_MODEL]")
 @click.option("--llm-image", metavar="TOPIC", help="Show the LLM this camera's latest image.")
-@click.option("--operator", metavar="DRIVER", help="The teleop device. [default: terminal]")
+@click.option(
+    "--operator",
+    metavar="DRIVER",
+    help="The teleop device. [default: the rig file's, else page with --view, else terminal]",
+)
 @click.option("--in-process", is_flag=True, help="Keep a custom policy here, for a debugger.")
 @click.option("--embodiment", help="The body's id in cohorts.")
 @click.option("--checkpoint", help="The policy's checkpoint, for the record.")

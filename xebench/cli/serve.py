@@ -25,9 +25,18 @@ LOOPBACK = "127.0.0.1"
     help="A map that runs may use. Repeat for more. [default: that of the training dataset]",
 )
 @click.option(
-    "--host", default=LOOPBACK, help="Others need XEBENCH_POLICY_API_KEY.", show_default=True
+    "--host",
+    default=LOOPBACK,
+    help="Any other host needs XEBENCH_POLICY_API_KEY at both ends.",
+    show_default=True,
 )
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="0 takes a free one.",
+)
 @click.option("--device", help="Such as cpu or cuda. [default: the checkpoint's, if it is here]")
 @with_output
 def command(
@@ -39,6 +48,11 @@ def command(
     port: int,
     device: str | None,
 ) -> None:
+    """Serve a LeRobot checkpoint to --policy remote. Run it where LeRobot is installed.
+
+    CHECKPOINT is one checkpoint's folder, or a training's output folder for its last one. Without
+    a terminal, `url`, `model` and `checkpoint` are printed as JSON once the server listens.
+    """
     key = (setting("POLICY_API_KEY") or "").strip()
     if host not in (LOOPBACK, "localhost") and not key:
         raise InputError(f"anyone could use --host {host}; set XEBENCH_POLICY_API_KEY at both ends")

@@ -21,27 +21,42 @@ from xebench.running.sweeps.sweep import Sweep
 
 @click.command()
 @click.option("--task", "tasks", multiple=True, help="A name, or module:factory. Repeat for more.")
-@click.option("--rig", "rigs", multiple=True, metavar="NAME|FILE", help="A simulated body.")
-@click.option("--adapter", "adapters", multiple=True, metavar="MODULE:FACTORY", help="Your own.")
+@click.option(
+    "--rig", "rigs", multiple=True, metavar="NAME|FILE", help="A simulated body. Repeat for more."
+)
+@click.option(
+    "--adapter",
+    "adapters",
+    multiple=True,
+    metavar="MODULE:FACTORY",
+    help="Your own simulated body. Repeat for more.",
+)
 @click.option(
     "--policy",
     "policies",
     multiple=True,
     metavar="scripted|privileged|llm|MODULE:FACTORY|URL",
-    help="[default: scripted]",
+    help="Repeat for more. [default: scripted]",
 )
 @click.option(
     "--policy-map",
     multiple=True,
     metavar="[BODY=]NAME|FILE",
-    help="The layout of a policy at a URL: for every body, or for one --rig or --adapter.",
+    help="The map of a policy at a URL. With BODY=, it is only for that --rig or --adapter.",
 )
 @click.option("--scenes", type=SCENES, help="[default: the rig file's, or the protocol's]")
 @click.option("--cameras", is_flag=True, default=None, help="Record the colour cameras.")
-@click.option("--vary", multiple=True, metavar="NAME=VALUE,...", help="One setting of the scenes.")
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="NAME=VALUE,...",
+    help="Run every combination at each value of one setting.",
+)
 @click.option("--rounds", type=click.IntRange(1), help="Of each combination. [default: 2]")
 @click.option("--seed", type=SEED, help="Each round's seed follows from it. [default: a new one]")
-@click.option("--output", type=Path, metavar="DIR", help="[default: a new folder in runs]")
+@click.option(
+    "--output", type=Path, metavar="DIR", help="A new or empty folder. [default: a new one in runs]"
+)
 @click.option("--workers", type=click.IntRange(1, 10_000), help="[default: one for each core]")
 @click.option("--ray", metavar="ADDRESS", help="Use this Ray cluster: HOST:PORT or auto.")
 @click.option("--resume", type=Path, metavar="DIR", help="Finish a sweep that was cut short.")
