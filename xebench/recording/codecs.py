@@ -110,6 +110,11 @@ class ProtobufCodec(Codec):
         self._extra = fields.pop("extra").number
         self._encoders = {name: wire.field_encoder(field) for name, field in fields.items()}
         self._lists = {name for name, field in fields.items() if not field.has_presence}
+        self._double_lists = {
+            name: field.number
+            for name, field in fields.items()
+            if name in self._lists and field.type == field.TYPE_DOUBLE
+        }
 
     def schema(self) -> Schema:
         descriptors = FileDescriptorSet()
@@ -117,20 +122,26 @@ class ProtobufCodec(Codec):
         return Schema(self.name, "protobuf", descriptors.SerializeToString())
 
     def encode(self, topic: str, timestamp_ns: int, data: Data) -> bytes:
-        encoders = self._encoders
-        parts = []
-        extra = None
-        for key, value in data.items():
-            if key in encoders and (part := encoders[key](value)):
-                parts.append(part)
-            elif extra is None:
-                extra = {key: value}
-            else:
-                extra[key] = value
+        encoders, payload, extra = self._encoders, b"", {}
+        for key in data.keys():  # noqa: SIM118 (it refuses what is no mapping)
+            try:
+                payload += encoders[key](data[key])  # type: ignore[operator]
+            except (KeyError, TypeError):  # the key has no field, or its encoder gave None
+                if part := self._refit(key, data[key]):
+                    payload += part
+                else:
+                    extra[key] = data[key]
         if extra:
             text = to_json(extra)
-            parts += (wire.prefix(self._extra, len(text)), text)
-        return b"".join(parts)
+            return payload + wire.prefix(self._extra, len(text)) + text
+        return payload
+
+    def _refit(self, key: str, value: Any) -> bytes | None:
+        """Encode a list of doubles whose type or length differs from the field's last."""
+        if key not in self._double_lists:
+            return None
+        self._encoders[key] = encoder = wire.doubles_encoder(self._double_lists[key], value)
+        return encoder(value)
 
     def decode(self, payload: bytes) -> Data:
         lists = self._lists
@@ -178,14 +189,10 @@ JSON, JSON_IMAGE = JsonCodec(), JsonImageCodec()
 OTHER = ProtobufCodec(events_pb2.Other)
 COMPRESSED_IMAGE = ImageCodec(events_pb2.CompressedImage)
 RAW_IMAGE = ImageCodec(events_pb2.RawImage)
-_STATE = ProtobufCodec(events_pb2.JointState)
-_COMMAND = ProtobufCodec(events_pb2.JointCommand)
 
 BY_TOPIC: dict[str, Codec] = {
-    HAND_STATE: _STATE,
-    ARM_STATE: _STATE,
-    HAND_COMMAND: _COMMAND,
-    ARM_COMMAND: _COMMAND,
+    **{topic: ProtobufCodec(events_pb2.JointState) for topic in (HAND_STATE, ARM_STATE)},
+    **{topic: ProtobufCodec(events_pb2.JointCommand) for topic in (HAND_COMMAND, ARM_COMMAND)},
     **{s.topic: ProtobufCodec(getattr(events_pb2, s.message)) for s in SENSORS if s.message},
 }
 BY_NAME = {

@@ -6,13 +6,11 @@ of a matrix, and each field is a slice of it.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xebench.models import Event
 from xebench.recording import codecs, wire
 from xebench.recording.message import Message
 
@@ -55,25 +53,40 @@ def decode_columns(
         yield np.array(places), {name: np.array(arrays)}
 
 
-def decode_events(
+def decode_data(
     topic: str, codec: str, stamps: Sequence[int], payloads: Sequence[bytes]
-) -> list[Event]:
-    """The same events that `Message.event` gives, one for each payload."""
+) -> Iterator[dict[str, Any]]:
+    """The data that `Message.event` gives for each payload.
+
+    Each is made only when it is asked for, which spares the garbage collector and the cache.
+    """
     groups, others = _groups(topic, codec, payloads)
-    datas: list[Any] = [None] * len(payloads)
+    sources: list[Iterator[dict[str, Any]]] = []
+    source_of_row = np.empty(len(payloads), np.intp)
     for rows, first, numbers in groups:
         if any(isinstance(v, list | dict) for name, v in first.items() if name not in numbers):
             others += rows.tolist()  # each event must have its own
-            continue
-        own = [first.copy() for _ in range(len(rows))]
-        for name, column in numbers.items():
-            for data, value in zip(own, column.tolist(), strict=True):
-                data[name] = value
-        for row, data in zip(rows.tolist(), own, strict=True):
-            datas[row] = data
-    for row in others:
-        datas[row] = Message(topic, stamps[row], codec, payloads[row]).event().data
-    return list(map(Event, repeat(topic), stamps, datas))
+        else:
+            source_of_row[rows] = len(sources)
+            sources.append(_with_numbers(first, numbers))
+    source_of_row[others] = len(sources)
+    sources.append(
+        Message(topic, stamps[row], codec, payloads[row]).event().data for row in sorted(others)
+    )
+    return map(next, map(sources.__getitem__, source_of_row.tolist()))
+
+
+def _with_numbers(first: dict[str, Any], numbers: dict[str, Column]) -> Iterator[dict[str, Any]]:
+    """Copies of `first`, each with the next row of these columns."""
+    values = [
+        (name, iter(column.tolist()) if column.ndim == 1 else map(np.ndarray.tolist, column))
+        for name, column in numbers.items()
+    ]
+    while True:
+        data = first.copy()
+        for name, rows in values:
+            data[name] = next(rows)
+        yield data
 
 
 def _groups(topic: str, codec: str, payloads: Sequence[bytes]) -> tuple[list[_Group], list[int]]:

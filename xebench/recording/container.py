@@ -6,7 +6,6 @@ Stock readers trust the lengths in a file and report a cut as a record of imposs
 import io
 import mmap
 import struct
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,6 +22,7 @@ from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from typing_extensions import Self
+from zlib_ng.zlib_ng import crc32
 
 from xebench.errors import InputError
 from xebench.recording.writer import MAGIC
@@ -243,7 +243,7 @@ class Container:
             )
         elif name:
             raise ValueError("unknown compression")
-        if len(body) != size or (crc and zlib.crc32(body) != crc):
+        if len(body) != size or (crc and crc32(body) != crc):
             raise ValueError("a chunk fails its checksum")
         return body
 
@@ -277,7 +277,7 @@ class Container:
         opcode, length, summary, _, crc = _FOOTER.unpack_from(self._map, footer)
         if (opcode, length) != (Opcode.FOOTER, 20) or summary > footer:
             raise ValueError("the footer is unreadable")
-        if crc and zlib.crc32(self._map[summary or footer : footer + _FOOTER.size - 4]) != crc:
+        if crc and crc32(self._map[summary or footer : footer + _FOOTER.size - 4]) != crc:
             raise ValueError("it fails its checksum")
         for opcode, start, end in self._records(self._map, summary or footer, footer):
             if opcode != Opcode.CHUNK_INDEX:

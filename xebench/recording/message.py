@@ -64,7 +64,7 @@ def encode(event: Event, encoding: Encoding = "protobuf") -> Message:
         topic, stamp, data = event.topic, event.timestamp_ns, event.data
         if type(stamp) is not int:
             stamp = index(stamp)
-        if not 0 <= stamp < 2**63:
+        if stamp >> 63:  # negative, or too large
             raise ValueError(f"timestamp_ns is {stamp}")
         if encoding == "protobuf" and topic in codecs.BY_TOPIC:
             codec = codecs.BY_TOPIC[topic]

@@ -119,28 +119,26 @@ class Recording(Container):
         """Events in the order of `messages`, holding only a little of the file at a time."""
         return chain.from_iterable(map(self._decoded, self._in_order(topics)))
 
-    def _decoded(self, batch: list[Raw]) -> list[Event]:
+    def _decoded(self, batch: list[Raw]) -> Iterator[Event]:
+        keys, _, stamps, payloads = zip(*batch, strict=True)
+        codec_of = {key: codec for key in set(keys) if (codec := self.codec_of(key))}
+        if len(codec_of) < len(set(keys)):
+            self.require_whole()
+        topic_of = {key: self.channels[key].topic for key in codec_of}
+        topics = map(topic_of.__getitem__, keys)
         if len(batch) < _FEW:
-            found = ((key, stamp, self.codec_of(key), data) for key, _, stamp, data in batch)
-            return [
-                Message(self.channels[key].topic, stamp, codec, payload).event()
-                for key, stamp, codec, payload in found
-                if codec
-            ]
-        from xebench.recording.columns import decode_events
+            messages = map(Message, topics, stamps, map(codec_of.__getitem__, keys), payloads)
+            return map(Message.event, messages)
+        from xebench.recording.columns import decode_data
 
-        keys = list(map(itemgetter(0), batch))
-        decoded = {}
-        for key in (channels := set(keys)):
-            own = batch if len(channels) == 1 else [raw for raw in batch if raw[0] == key]
-            _, _, stamps, payloads = zip(*own, strict=True)
-            if codec := self.codec_of(key):
-                decoded[key] = iter(
-                    decode_events(self.channels[key].topic, codec, stamps, payloads)
-                )
-        if len(channels) == len(decoded) == 1:
-            return list(decoded[keys[0]])
-        return [next(decoded[key]) for key in keys if key in decoded]
+        data_of = {}
+        for key, codec in codec_of.items():
+            if len(codec_of) > 1:
+                _, _, own_stamps, payloads = zip(*[r for r in batch if r[0] == key], strict=True)
+            else:
+                own_stamps = stamps
+            data_of[key] = decode_data(topic_of[key], codec, own_stamps, payloads)
+        return map(Event, topics, stamps, map(next, map(data_of.__getitem__, keys)))
 
     def _in_order(self, topics: Collection[str] | None) -> Iterator[list[Raw]]:
         """Sorted batches, each given once the rest of the file can hold no earlier message."""

@@ -38,6 +38,7 @@ class Recorder:
         self._evidence = evidence
         self._waiting: list[Message] = []
         self._taken_bytes = self._written_bytes = 0
+        self._wake_at_bytes = _WAKE_BYTES
         self._error: Exception | None = None
         self._closing = False
         self._wake = threading.Event()
@@ -51,18 +52,17 @@ class Recorder:
     def drops(self, message: Message) -> bool:
         """Whether there is no room for a message, which is then counted as dropped."""
         backlog = self._taken_bytes - self._written_bytes
-        self.behind = backlog > _WAKE_BYTES
         if full := backlog > MAX_BACKLOG_BYTES and self._must_drop(message, backlog):
             self.dropped[message.topic] += 1
         return full
 
     def add(self, message: Message) -> None:
         self._waiting.append(message)
-        taken = self._taken_bytes = self._taken_bytes + len(message.payload) + _OVERHEAD_BYTES
-        if taken - self._written_bytes > _WAKE_BYTES:
-            self.behind = True
-            if not self._wake.is_set():
-                self._wake.set()
+        self._taken_bytes = taken = self._taken_bytes + len(message.payload) + _OVERHEAD_BYTES
+        if taken > self._wake_at_bytes:
+            self._wake_at_bytes = taken + _WAKE_BYTES
+            self.behind = self._wake_at_bytes - self._written_bytes > MAX_BACKLOG_BYTES
+            self._wake.set()
 
     def _must_drop(self, message: Message, backlog: int) -> bool:
         if message.topic not in self._evidence:

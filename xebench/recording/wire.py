@@ -36,36 +36,52 @@ def prefix(field: int, length: int) -> bytes:
 _msgpack = msgspec.msgpack.Encoder(enc_hook=plain).encode
 
 
-def _doubles(field: int) -> Encoder:
-    layouts: dict[int, tuple[bytes, Callable[..., bytes], slice, bytes]] = {}
-    heads: dict[tuple[int, ...], bytes] = {}
-    array: Any = None
-    float64 = None
+def _nothing(value: Any) -> None:
+    return None
+
+
+def doubles_encoder(field: int, like: Any) -> Encoder:
+    """An encoder of a `repeated double` for values of the type and length of `like`."""
+    kind: Any = type(like)
+    if kind in (list, tuple):
+        return _float_list(field, kind, len(like)) if like else _nothing
+    if getattr(like, "ndim", 0) != 1 or not len(like):
+        return _nothing
+    if like.dtype == "<f8":
+        return _float64_array(field, kind, like.dtype, like.shape)
+    as_list = _float_list(field, list, len(like))
+    return lambda value: as_list(value.tolist()) if type(value) is kind else None
+
+
+@lru_cache(maxsize=256)
+def _float_list(field: int, kind: Any, count: int) -> Encoder:
+    # The quickest test that every item is a float: msgpack gives each a tag and 8 bytes.
+    tags = slice(len(floats := _msgpack([0.0] * count)) - 9 * count, None, 9)
+    head, pack, float_tags = (
+        prefix(field, 8 * count),
+        struct.Struct(f"<{count}d").pack,
+        floats[tags],
+    )
 
     def encode(value: Any) -> bytes | None:
-        nonlocal array, float64
-        if (kind := type(value)) is not list and kind is not tuple:
-            if kind is array and value.dtype is float64 and (head := heads.get(value.shape)):
-                return head + value.tobytes()  # type: ignore[no-any-return]
-            if getattr(value, "ndim", 0) != 1:
-                return None
-            if value.dtype == "<f8" and len(value):
-                array, float64 = kind, value.dtype  # so that numpy need not be imported
-                heads[value.shape] = prefix(field, 8 * len(value))
-            value = value.tolist()
-        if not value:
-            return None
-        head, pack, tags, float_tags = layouts.get(len(value)) or add_layout(len(value))
         try:
-            # The quickest test that every item is a float: msgpack gives each a tag and 8 bytes.
-            return head + pack(*value) if _msgpack(value)[tags] == float_tags else None
+            if type(value) is kind and _msgpack(value)[tags] == float_tags:
+                return head + pack(*value)
         except (OverflowError, struct.error):
-            return None
+            pass
+        return None
 
-    def add_layout(count: int) -> tuple[bytes, Callable[..., bytes], slice, bytes]:
-        tags = slice(len(floats := _msgpack([0.0] * count)) - 9 * count, None, 9)
-        pack = struct.Struct(f"<{count}d").pack
-        return layouts.setdefault(count, (prefix(field, 8 * count), pack, tags, floats[tags]))
+    return encode
+
+
+@lru_cache(maxsize=256)
+def _float64_array(field: int, kind: Any, dtype: Any, shape: tuple[int]) -> Encoder:
+    head = prefix(field, 8 * shape[0])
+
+    def encode(value: Any) -> bytes | None:
+        if type(value) is kind and value.dtype == dtype and value.shape == shape:
+            return head + value.tobytes()  # type: ignore[no-any-return]
+        return None
 
     return encode
 
@@ -130,11 +146,13 @@ _SINGLE = {
     FieldDescriptor.TYPE_FIXED32: _fixed32,
     FieldDescriptor.TYPE_DOUBLE: _double,
 }
-_REPEATED = {FieldDescriptor.TYPE_DOUBLE: _doubles, FieldDescriptor.TYPE_STRING: _strings}
 
 
 def field_encoder(field: FieldDescriptor) -> Encoder:
-    return (_SINGLE if field.has_presence else _REPEATED)[field.type](field.number)
+    """A list of doubles has none until `doubles_encoder` has seen a value."""
+    if field.has_presence:
+        return _SINGLE[field.type](field.number)
+    return _nothing if field.type == field.TYPE_DOUBLE else _strings(field.number)
 
 
 def timestamp(field: int, nanoseconds: int) -> bytes:

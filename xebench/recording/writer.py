@@ -5,18 +5,17 @@ scoring decompresses only what it needs.
 """
 
 import struct
-import zlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, repeat
-from operator import attrgetter
 from typing import Any, BinaryIO, TypeVar
 
 import lz4.frame
 from mcap import records
 from mcap.data_stream import RecordBuilder
 from mcap.opcode import Opcode
+from zlib_ng.zlib_ng import crc32
 
 from xebench.recording import codecs
 from xebench.recording.message import Message
@@ -49,8 +48,6 @@ _BULKY_MARKERS = (ACTIONS, POLICY_TRACE)
 _message_head = struct.Struct("<BQHIQQ").pack
 _PROBE_BYTES, _RAW_CHUNKS = 1 << 15, 15
 """After a chunk of this size that hardly shrank, as noisy floats do not, so many are left raw."""
-_stamp, _payload = attrgetter("timestamp_ns"), attrgetter("payload")
-_channel_key = attrgetter("topic", "codec")
 
 _Stream = tuple[int, list[int], Sequence[Message]]
 """A channel's id, its messages' places in the order of arrival, and those messages."""
@@ -102,18 +99,18 @@ class Writer:
 
     def write(self, messages: Sequence[Message]) -> None:
         """Write a batch as whole chunks."""
+        first = self._arrived + 1
         places: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for place, key in enumerate(map(_channel_key, messages), self._arrived + 1):
-            places[key].append(place)
+        for place, message in enumerate(messages, first):
+            places[message.topic, message.codec].append(place)
         sparse: list[_Stream] = []
-        before = self._arrived + 1
-        for key, numbers in places.items():
-            own = messages if len(places) == 1 else [messages[n - before] for n in numbers]
-            stream = (self._ids.get(key) or self.add_channel(*key), numbers, own)
+        for (topic, codec), numbers in places.items():
+            own = messages if len(places) == 1 else [messages[n - first] for n in numbers]
+            stream = (self._ids.get((topic, codec)) or self.add_channel(topic, codec), numbers, own)
             if _is_sparse(own[0]):
                 sparse.append(stream)
             else:
-                self._chunks_of([stream], compress=key[1] != codecs.COMPRESSED_IMAGE.name)
+                self._chunks_of([stream], compress=codec != codecs.COMPRESSED_IMAGE.name)
         # These go last, so that a cut file never shows a deciding event without the streams that
         # it is judged against.
         self._chunks_of(sparse, compress=True)
@@ -150,10 +147,11 @@ class Writer:
         entries: dict[int, list[int]] = {}
         size = 0
         for channel, numbers, messages in streams:
-            stamps, payloads = list(map(_stamp, messages)), list(map(_payload, messages))
+            stamps = [message.timestamp_ns for message in messages]
+            payloads = [message.payload for message in messages]
             lengths = [len(payload) + 22 for payload in payloads]
             heads = map(_message_head, repeat(5), lengths, repeat(channel), numbers, stamps, stamps)
-            offsets = [0, *accumulate([length + 9 for length in lengths])]
+            offsets = list(accumulate([length + 9 for length in lengths], initial=0))
             pieces, start = _interleaved(list(heads), payloads), 0
             while start < len(stamps):
                 if size >= _CHUNK_BYTES:
@@ -177,7 +175,7 @@ class Writer:
             name, data = b"lz4", lz4.frame.compress(body)
             if len(body) > _PROBE_BYTES and len(data) > 0.9 * len(body):
                 self._left_raw[channel] = _RAW_CHUNKS
-        head = struct.pack("<QQQII", first, last, len(body), zlib.crc32(body), len(name))
+        head = struct.pack("<QQQII", first, last, len(body), crc32(body), len(name))
         head += name + struct.pack("<Q", len(data))
         indexes = []
         for channel, pairs in entries.items():
@@ -240,7 +238,7 @@ class Writer:
             summary += section
         footer = struct.pack("<BQQQ", Opcode.FOOTER, 20, self._offset, self._offset + len(summary))
         summary += _serialise(*offsets) + footer
-        self._put(summary, struct.pack("<I", zlib.crc32(summary)), MAGIC)
+        self._put(summary, struct.pack("<I", crc32(summary)), MAGIC)
 
     def _put(self, *parts: bytes | memoryview) -> None:
         for part in parts:
