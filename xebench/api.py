@@ -86,15 +86,9 @@ def read_events(
     follow the devices' fitted clocks, less their measured delays.
     """
     from xebench.recording.event_list import EventList
-    from xebench.recording.reader import Recording
 
     wanted = None if topics is None else {topics} if isinstance(topics, str) else set(topics)
-    if not aligned:
-        return EventList.read(Path(path), wanted)
-    from xebench.recording.align import aligned_events
-
-    with Recording(Path(path)) as recording:
-        return EventList(aligned_events(recording, wanted))
+    return EventList.read(Path(path), wanted, aligned)
 
 
 def read_arrays(path: StrPath, topic: str, aligned: bool = False) -> dict[str, "NDArray[Any]"]:
@@ -103,11 +97,12 @@ def read_arrays(path: StrPath, topic: str, aligned: bool = False) -> dict[str, "
     They are `timestamp_ns` and each field that holds numbers or a text. A number that an event
     lacks is NaN. `aligned` is as in `read_events`.
     """
+    from xebench.recording.align import aligned_arrays
     from xebench.recording.arrays import topic_arrays
     from xebench.recording.reader import Recording
 
     with Recording(Path(path)) as recording:
-        arrays = topic_arrays(recording, topic, aligned)
+        arrays = (aligned_arrays if aligned else topic_arrays)(recording, topic)
         topics = {channel.topic for channel in recording.channels.values()}
     if topic not in topics:
         raise UnknownName("topic", topic, topics)

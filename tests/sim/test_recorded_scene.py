@@ -37,7 +37,7 @@ def test_every_paused_trial_shows_each_key_down_when_it_is_reported(encoding):
         presses = [
             e for e in recording.events({"/keyboard/events"}) if e.data["kind"] == "key_down"
         ]
-        assert len(recording.messages({SCENE_GEOMETRY})) == 1
+        assert len(recording.events({SCENE_GEOMETRY})) == 1
     names = [shape.name for shape in scene.shapes]
     assert len(presses) == 3
     for press in presses:

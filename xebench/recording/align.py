@@ -3,24 +3,24 @@
 It is worked out from the file alone, and the file is never changed.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import repeat
-from operator import attrgetter
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 import numpy as np
 
 from xebench.files import convert
-from xebench.models import Event
-from xebench.recording.clock_fit import Counter
+from xebench.recording.arrays import STAMPS, sort_rows, topic_arrays
+from xebench.recording.clock_fit import Counter, fit_clock
 from xebench.recording.clock_offsets import Offsets
-from xebench.recording.clocks import Samples, channel_name, shared_topics
+from xebench.recording.clocks import channel_name, shared_topics
 from xebench.recording.columns import Column
-from xebench.recording.message import Message
+from xebench.recording.container import Raw
+from xebench.recording.ordering import sorted_batches, stamp_of
 from xebench.recording.reader import Recording
 from xebench.topics import CLOCK
+
+TAGS = ("device", "ticks")
+"""The fields of an event that name its device and give that device's own counter."""
 
 
 class _Session(msgspec.Struct):
@@ -47,13 +47,6 @@ class _Run(msgspec.Struct):
 
 class _Declared(Counter, frozen=True, kw_only=True):
     channel: str
-
-
-class Tags(msgspec.Struct, gc=False):
-    """The fields of an event that name its device and give that device's own counter."""
-
-    device: Any = None
-    ticks: Any = None
 
 
 def declared_devices(recording: Recording) -> dict[str, Described]:
@@ -87,57 +80,77 @@ class Timeline:
             if measured.kind == "sensor_delay" and same_bench
         }
         self._counters = declared_counters(recording)
-        self._topics = {name.partition("#")[0] for name in (*self.delays_ns, *self._counters)}
+        self.topics = {name.partition("#")[0] for name in (*self.delays_ns, *self._counters)}
+        """Those whose stamps it may correct."""
 
-    def stamps(self, messages: Sequence[Message]) -> list[int]:
-        """The corrected stamp of each message. Give all of a topic, in order of arrival."""
-        tagged = (
-            (place, message.topic, message.fields(Tags))
-            for place, message in enumerate(messages)
-            if message.topic in self._topics
-        )
-        return self._corrected([message.timestamp_ns for message in messages], tagged)
-
-    def stamp_column(self, topic: str, stamps: Column, columns: Mapping[str, Column]) -> Column:
-        """The same for one topic's arrays."""
-        if topic not in self._topics:
-            return stamps
-        devices = columns["device"].tolist() if "device" in columns else repeat(None)
-        ticks = columns["ticks"].tolist() if "ticks" in columns else repeat(None)
-        tagged = (
-            (place, topic, Tags(device or None, _whole(tick)))
-            for place, device, tick in zip(range(len(stamps)), devices, ticks, strict=False)
-        )
-        return np.array(self._corrected(stamps.tolist(), tagged), np.int64)
-
-    def _corrected(self, stamps: list[int], tagged: Iterable[tuple[int, str, Tags]]) -> list[int]:
-        samples: defaultdict[str, Samples] = defaultdict(Samples)
-        places: defaultdict[str, list[int]] = defaultdict(list)
-        for place, topic, tags in tagged:
-            channel = channel_name(topic, tags.device)
-            if channel in self._counters and samples[channel].add(stamps[place], tags.ticks):
-                places[channel].append(place)
-            stamps[place] -= self.delays_ns.get(channel, 0)
-        for channel, found in places.items():
-            fitted = samples[channel].fit(self._counters[channel]).stamps_ns
-            fitted -= self.delays_ns.get(channel, 0)
-            for place, stamp in zip(found, fitted.tolist(), strict=True):
-                stamps[place] = stamp
-        return stamps
+    def stamps(self, topic: str, arrays: Mapping[str, Column]) -> Column:
+        """The corrected stamp of each row of a whole topic's arrays, which include `TAGS`."""
+        corrected: Column = arrays[STAMPS].copy()
+        ticks, counted = _ticks(arrays)
+        for channel, rows in channel_rows(topic, arrays):
+            if counter := self._counters.get(channel):
+                own = rows & counted
+                corrected[own] = fit_clock(corrected[own], ticks[own], counter).stamps_ns
+            corrected[rows] -= self.delays_ns.get(channel, 0)
+        return corrected
 
 
-def _whole(ticks: Any) -> Any:
-    """A column of integers with gaps holds floats."""
-    return int(ticks) if isinstance(ticks, float) and ticks.is_integer() else ticks
+def channel_rows(topic: str, arrays: Mapping[str, Column]) -> Iterator[tuple[str, Column]]:
+    """Each channel of a topic's arrays, with the mask of its rows."""
+    devices = arrays.get("device")
+    if devices is None or devices.dtype.kind != "U":
+        yield topic, np.ones(len(arrays[STAMPS]), bool)
+        return
+    for device in np.unique(devices).tolist():
+        yield channel_name(topic, device or None), devices == device
 
 
-def aligned_messages(recording: Recording, topics: Collection[str] | None = None) -> list[Message]:
-    """Like `Recording.messages`, with corrected stamps and in their order."""
-    messages = recording.messages(topics)
-    for message, stamp in zip(messages, Timeline(recording).stamps(messages), strict=True):
-        message.timestamp_ns = stamp
-    return sorted(messages, key=attrgetter("timestamp_ns"))
+def _ticks(arrays: Mapping[str, Column]) -> tuple[Column, Column]:
+    """The ticks as integers, and the mask of the rows that have them."""
+    ticks, count = arrays.get("ticks"), len(arrays[STAMPS])
+    if ticks is None or ticks.ndim != 1 or ticks.dtype.kind not in "if":
+        return np.zeros(count, np.int64), np.zeros(count, bool)
+    if ticks.dtype.kind == "i":
+        return ticks, np.ones(count, bool)
+    counted = (ticks == np.floor(ticks)) & (np.abs(ticks) < 2**63)  # a column with gaps is floats
+    return np.where(counted, ticks, 0).astype(np.int64), counted
 
 
-def aligned_events(recording: Recording, topics: Collection[str] | None = None) -> list[Event]:
-    return [message.event() for message in aligned_messages(recording, topics)]
+def aligned_arrays(recording: Recording, topic: str) -> dict[str, Column]:
+    """Like `topic_arrays`, with corrected stamps and in their order."""
+    arrays = topic_arrays(recording, topic)
+    arrays[STAMPS] = Timeline(recording).stamps(topic, arrays)
+    sort_rows(arrays, np.argsort(arrays[STAMPS], kind="stable"))
+    return arrays
+
+
+class AlignedOrder:
+    """Gives a recording's messages with corrected stamps, in their order.
+
+    It keeps only the corrected stamps, so the messages themselves can stream.
+    """
+
+    def __init__(self, recording: Recording, topics: Collection[str] | None) -> None:
+        self._recording, self._topics = recording, topics
+        self._corrected: dict[str, Column] = {}
+        self._most_earlier_ns = 0
+        timeline = Timeline(recording)
+        for topic in timeline.topics if topics is None else timeline.topics & set(topics):
+            arrays = topic_arrays(recording, topic, TAGS)
+            self._corrected[topic] = corrected = timeline.stamps(topic, arrays)
+            earlier_ns = arrays[STAMPS] - corrected
+            self._most_earlier_ns = int(earlier_ns.max(initial=self._most_earlier_ns))
+
+    def batches(self) -> Iterator[list[Raw]]:
+        return sorted_batches(self._restamped(), stamp_of)
+
+    def _restamped(self) -> Iterator[tuple[list[Raw], int]]:
+        by_topic = {topic: iter(stamps.data) for topic, stamps in self._corrected.items()}
+        channels = self._recording.channels.items()
+        stamps = {key: by_topic[c.topic] for key, c in channels if c.topic in by_topic}
+        for batch in self._recording.in_order(self._topics):
+            restamped = [
+                (key, place, next(stamps[key]) if key in stamps else stamp, payload)
+                for key, place, stamp, payload in batch
+            ]
+            yield restamped, stamp_of(batch[-1]) - self._most_earlier_ns

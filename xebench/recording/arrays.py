@@ -1,6 +1,6 @@
 """One topic of a recording as numpy arrays."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
@@ -18,46 +18,54 @@ _channel, _place, _stamp, _payload = map(itemgetter, range(4))
 
 
 def topic_arrays(
-    recording: Recording, topic: str, aligned: bool = False, fields: Collection[str] | None = None
+    recording: Recording, topic: str, fields: Collection[str] | None = None
 ) -> dict[str, Column]:
     """`timestamp_ns` and each field that holds numbers or a text, a row an event, in stamp order.
 
     A number that an event lacks is NaN, and a text is empty. A topic with no events gives only an
-    empty `timestamp_ns`. With `aligned`, stamps are corrected as `align.Timeline` does.
-    With `fields`, the others take no memory.
+    empty `timestamp_ns`. With `fields`, the others take no memory.
     """
-    wanted = fields and {*fields, *(("device", "ticks") if aligned else ())}
-    count = recording.count({topic})
+    batches = recording.batches({topic}, _BATCH_BYTES)
+    arrays = _arrays(recording, topic, batches, recording.count({topic}), fields)
+    recording.require_whole()
+    return arrays
+
+
+def topic_slices(
+    recording: Recording, topic: str, fields: Collection[str]
+) -> Iterator[dict[str, Column]]:
+    """The same arrays, a thousand rows at a time, so that memory does not grow with a trial."""
+    for batch in recording.in_order({topic}):
+        yield _arrays(recording, topic, [batch], len(batch), fields)
+
+
+def _arrays(
+    recording: Recording,
+    topic: str,
+    batches: Iterable[list[Raw]],
+    count: int,
+    fields: Collection[str] | None,
+) -> dict[str, Column]:
     stamps, places = np.empty(count, np.int64), np.empty(count, np.int64)
     table, filled = _Table(count), 0
-    for batch in recording.batches({topic}, _BATCH_BYTES):
-        if filled + len(batch) > count:
-            break  # more than the summary lists
+    for batch in batches:
         for channel, run in groupby(batch, _channel):
             raws: list[Raw] = list(run)
-            end = filled + len(raws)
-            stamps[filled:end] = np.fromiter(map(_stamp, raws), np.uint64, len(raws))
-            places[filled:end] = np.fromiter(map(_place, raws), np.int64, len(raws))
-            if codec := recording.codec_of(channel):
-                for rows, columns in decode_columns(topic, codec, list(map(_payload, raws))):
-                    kept = {name: c for name, c in columns.items() if not wanted or name in wanted}
-                    table.put(rows + filled, kept)
-            filled = end
-    recording.require_whole()
+            start, filled = filled, filled + len(raws)
+            if filled <= count and (codec := recording.codec_of(channel)):
+                stamps[start:filled] = np.fromiter(map(_stamp, raws), np.uint64, len(raws))
+                places[start:filled] = np.fromiter(map(_place, raws), np.int64, len(raws))
+                for rows, columns in decode_columns(topic, codec, [*map(_payload, raws)], fields):
+                    table.put(rows + start, columns)
     if filled != count:
+        recording.require_whole()
         raise InputError(f"{recording.path} is damaged; `xebench recover` writes what survives")
-    arrays = table.finish()
-    arrays[STAMPS] = stamps
-    _sort(arrays, np.lexsort((places, stamps)))
-    if aligned:
-        from xebench.recording.align import Timeline
-
-        arrays[STAMPS] = Timeline(recording).stamp_column(topic, arrays[STAMPS], arrays)
-        _sort(arrays, np.argsort(arrays[STAMPS], kind="stable"))
-    return {STAMPS: arrays.pop(STAMPS), **arrays}
+    arrays = {STAMPS: stamps} | table.finish() | {STAMPS: stamps}
+    sort_rows(arrays, np.lexsort((places, stamps)))
+    return arrays
 
 
-def _sort(arrays: dict[str, Column], order: Column) -> None:
+def sort_rows(arrays: dict[str, Column], order: Column) -> None:
     if (np.diff(order) < 0).any():
         for name in arrays:
             arrays[name] = arrays[name][order]

@@ -63,6 +63,10 @@ class Codec:
         """Like `decode`, but free to leave out all other keys."""
         return self.decode(payload)
 
+    def labels(self, payload: bytes) -> bytes:
+        """The payload less a leading list of doubles. It seldom changes between commands."""
+        return payload
+
 
 class JsonCodec(Codec):
     """The published JSON form of an event."""
@@ -115,6 +119,7 @@ class ProtobufCodec(Codec):
             for name, field in fields.items()
             if name in self._lists and field.type == field.TYPE_DOUBLE
         }
+        self._double_list_tags = {wire.prefix(n, 0)[0] for n in self._double_lists.values()}
 
     def schema(self) -> Schema:
         descriptors = FileDescriptorSet()
@@ -163,6 +168,12 @@ class ProtobufCodec(Codec):
             elif key in self._encoders and message.HasField(key):
                 data[key] = getattr(message, key)
         return data
+
+    def labels(self, payload: bytes) -> bytes:
+        if payload and payload[0] in self._double_list_tags:
+            length, start = wire.read_varint(payload, 1)
+            return payload[start + length :]
+        return payload
 
 
 class ImageCodec(ProtobufCodec):

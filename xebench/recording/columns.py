@@ -4,14 +4,16 @@ A stream's payloads differ only in their numbers. So those of one length are lai
 of a matrix, and each field is a slice of it.
 """
 
+import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xebench.recording import codecs, wire
+from xebench.recording.container import Raw
 from xebench.recording.message import Message
 
 Column = NDArray[Any]
@@ -31,13 +33,16 @@ class _Group(NamedTuple):
 
 
 def decode_columns(
-    topic: str, codec: str, payloads: Sequence[bytes]
+    topic: str, codec: str, payloads: Sequence[bytes], fields: Collection[str] | None = None
 ) -> Iterator[tuple[Column, dict[str, Column]]]:
-    """The payloads' numbers and texts: which rows, and by field a column for those rows."""
+    """The payloads' numbers and texts: which rows, and by field a column for those rows.
+
+    With `fields`, the others are left out.
+    """
     groups, others = _groups(topic, codec, payloads)
     for rows, first, numbers in groups:
         columns = {}
-        for name, value in first.items():
+        for name, value in _only(fields, first):
             if name in numbers:
                 columns[name] = numbers[name]
             elif (array := _array(value)) is not None:
@@ -45,7 +50,7 @@ def decode_columns(
         yield rows, columns
     alike: defaultdict[tuple[Any, ...], list[tuple[int, Column]]] = defaultdict(list)
     for row in others:
-        for name, value in Message(topic, 0, codec, payloads[row]).event().data.items():
+        for name, value in _only(fields, Message(topic, 0, codec, payloads[row]).event().data):
             if (array := _array(value)) is not None:
                 alike[name, array.shape, array.dtype.kind].append((row, array))
     for (name, *_), entries in alike.items():
@@ -53,13 +58,16 @@ def decode_columns(
         yield np.array(places), {name: np.array(arrays)}
 
 
-def decode_data(
-    topic: str, codec: str, stamps: Sequence[int], payloads: Sequence[bytes]
-) -> Iterator[dict[str, Any]]:
-    """The data that `Message.event` gives for each payload.
+def _only(fields: Collection[str] | None, data: dict[str, Any]) -> Iterable[tuple[str, Any]]:
+    return data.items() if fields is None else [(key, data[key]) for key in fields if key in data]
+
+
+def decode_data(topic: str, codec: str, messages: Sequence[Raw]) -> Iterator[dict[str, Any]]:
+    """The data that `Message.event` gives for each message.
 
     Each is made only when it is asked for, which spares the garbage collector and the cache.
     """
+    payloads = [message[3] for message in messages]
     groups, others = _groups(topic, codec, payloads)
     sources: list[Iterator[dict[str, Any]]] = []
     source_of_row = np.empty(len(payloads), np.intp)
@@ -71,7 +79,8 @@ def decode_data(
             sources.append(_with_numbers(first, numbers))
     source_of_row[others] = len(sources)
     sources.append(
-        Message(topic, stamps[row], codec, payloads[row]).event().data for row in sorted(others)
+        Message(topic, messages[row][2], codec, payloads[row]).event().data
+        for row in sorted(others)
     )
     return map(next, map(sources.__getitem__, source_of_row.tolist()))
 
@@ -79,7 +88,7 @@ def decode_data(
 def _with_numbers(first: dict[str, Any], numbers: dict[str, Column]) -> Iterator[dict[str, Any]]:
     """Copies of `first`, each with the next row of these columns."""
     values = [
-        (name, iter(column.tolist()) if column.ndim == 1 else map(np.ndarray.tolist, column))
+        (name, iter(column.tolist()) if column.ndim == 1 else _lists(column))
         for name, column in numbers.items()
     ]
     while True:
@@ -87,6 +96,10 @@ def _with_numbers(first: dict[str, Any], numbers: dict[str, Column]) -> Iterator
         for name, rows in values:
             data[name] = next(rows)
         yield data
+
+
+def _lists(column: Column) -> Iterator[list[float]]:
+    return map(list, struct.iter_unpack(f"<{column.shape[1]}d", column.tobytes()))
 
 
 def _groups(topic: str, codec: str, payloads: Sequence[bytes]) -> tuple[list[_Group], list[int]]:

@@ -7,15 +7,16 @@ import io
 import mmap
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import lz4.frame
+import msgspec
 import zstandard
 from mcap import records
 from mcap.data_stream import ReadDataStream
@@ -29,6 +30,7 @@ from xebench.recording.writer import MAGIC
 
 MAX_CHUNK_BYTES = 256 << 20
 
+_CHUNK, _MESSAGE_INDEX, _DATA_END = map(int, (Opcode.CHUNK, Opcode.MESSAGE_INDEX, Opcode.DATA_END))
 _FOOTER = struct.Struct("<BQQQI")
 _record_head = struct.Struct("<BQ").unpack_from
 _message_head = struct.Struct("<HIQ").unpack_from
@@ -46,6 +48,17 @@ _MALFORMED = (
 Raw = tuple[int, int, int, bytes]
 """A channel id, the sequence number, the log time and the payload."""
 Wanted = Callable[[records.Channel], bool]
+
+
+class _Record(msgspec.Struct, gc=False):
+    """A record of the data section, and the message indexes that follow it. Offsets are bytes."""
+
+    opcode: int
+    start: int
+    end: int
+    indexes_end: int
+    channels: tuple[int, ...] = ()
+    """Those that the indexes list."""
 
 
 class Chunk(NamedTuple):
@@ -102,59 +115,78 @@ class Container:
         """Like `walk`, with a list for each record that `_candidates` gives."""
         keep = {key for key, channel in self.channels.items() if wanted(channel)}
         seen: Counter[int] = Counter()
-        for opcode, start, end in self._candidates(keep, trust_index, span):
+        for record in self._candidates(keep, trust_index, span):
             found: list[Raw] = []
-            self._guarded(f"byte {start - 9}", self._read, opcode, start, end, wanted, keep, found)
-            if len(keep) == 1:
-                seen[next(iter(keep))] += len(found)
-            else:
-                seen.update(map(itemgetter(0), found))
+            self._guarded(f"byte {record.start - 9}", self._read, record, wanted, keep, found)
+            seen.update(map(itemgetter(0), found))
             yield found
-        counts = None if span else self._counts
-        if counts is not None and any(seen[key] != counts.get(key, 0) for key in keep):
+        if not span:
+            self._check_counts(seen, keep)
+
+    def _check_counts(self, seen: Counter[int], channels: Iterable[int]) -> None:
+        counts = self._counts
+        if counts is not None and any(seen[key] != counts.get(key, 0) for key in channels):
             self._damage("its messages do not match its summary")
+
+    @cached_property
+    def _data_records(self) -> list[_Record]:
+        data, found = self._map, list[_Record]()
+        for opcode, start, end in self._records(data, len(MAGIC), len(data)):
+            if opcode == _MESSAGE_INDEX and found:
+                found[-1].channels += (_id_of(data[start : start + 2]),)
+                found[-1].indexes_end = end
+            elif opcode == _DATA_END:
+                self.data_whole = True
+                break
+            else:
+                found.append(_Record(opcode, start, end, end))
+        if not self.cut and not self.data_whole:
+            self._damage("its messages have no end")
+        return found
 
     def _candidates(
         self, keep: set[int], trust_index: bool, span: range | None = None
-    ) -> Iterator[tuple[int, int, int]]:
+    ) -> list[_Record]:
         """The records of the data section that may bear on the channels to keep."""
         # Chunks are skipped only if the summary describes every channel, and if its counts can
         # prove that nothing was missed.
         described = all(c.schema_id in (0, *self.schemas) for c in self.channels.values())
-        skipping = trust_index and self._counts is not None and described
-        for opcode, start, end in self._records(self._map, len(MAGIC), len(self._map)):
-            if opcode == Opcode.DATA_END:
-                self.data_whole = True
-                break
-            if opcode == Opcode.MESSAGE_INDEX:
-                continue
-            if opcode == Opcode.CHUNK and skipping:
-                first, last = struct.unpack_from("<QQ", self._map, start)
-                if (span and (last < span.start or first >= span.stop)) or self._skippable(
-                    end, keep
-                ):
-                    continue
-            yield opcode, start, end
-        if not self.cut and not self.data_whole:
-            self._damage("its messages have no end")
+        if not (trust_index and self._counts is not None and described):
+            return self._data_records
+        found = [
+            record
+            for record in self._data_records
+            if record.opcode != _CHUNK
+            or not record.channels
+            or not keep.isdisjoint(record.channels)
+        ]
+        return [record for record in found if self._overlaps(record, span)] if span else found
+
+    def _overlaps(self, record: _Record, span: range) -> bool:
+        if record.opcode != _CHUNK:
+            return True
+        first, last = struct.unpack_from("<QQ", self._map, record.start)
+        return bool(last >= span.start and first < span.stop)
 
     def _earliest_stamps(self, keep: set[int]) -> list[int]:
         """For each record that `_candidates` gives, a time before which it holds no message."""
         places: dict[int, int] = {Opcode.CHUNK: 0, Opcode.MESSAGE: 6}
         return [
-            _stamp_at(self._map, start + places[opcode])[0] if opcode in places else 2**64
-            for opcode, start, _ in self._candidates(keep, trust_index=True)
+            _stamp_at(self._map, each.start + places[each.opcode])[0]
+            if each.opcode in places
+            else 2**64
+            for each in self._candidates(keep, trust_index=True)
         ]
 
     def _check_chunks(self, keep: set[int]) -> int:
         """Note any damage that checksums show, and return the size of the records unpacked."""
         sizes = [0]
-        for opcode, start, end in self._candidates(keep, trust_index=True):
-            if opcode == Opcode.CHUNK:
-                unpack = partial(self._unpack, start, end)
-                self._guarded(f"byte {start - 9}", lambda u=unpack: sizes.append(len(u())))
+        for record in self._candidates(keep, trust_index=True):
+            if record.opcode == _CHUNK:
+                unpack = partial(self._unpack, record)
+                self._guarded(f"byte {record.start - 9}", lambda u=unpack: sizes.append(len(u())))
             else:
-                sizes.append(end - start)
+                sizes.append(record.end - record.start)
         return sum(sizes)
 
     def indexed_chunks(self, wanted: Wanted) -> Iterator[Chunk]:
@@ -162,52 +194,38 @@ class Container:
 
         A chunk's messages are parsed only if it has a wanted channel or no sound index.
         """
-        found = self._records(self._map, len(MAGIC), len(self._map))
-        following = next(found, None)
-        while following and following[0] != Opcode.DATA_END:
-            (opcode, start, end), indexes = following, []
-            while (following := next(found, None)) and following[0] == Opcode.MESSAGE_INDEX:
-                indexes.append(self._map[following[1] - 9 : following[2]])
+        seen: Counter[int] = Counter()
+        for record in self._data_records:
             try:
-                if opcode == Opcode.CHUNK:
-                    yield self._indexed_chunk(start, end, indexes if following else [], wanted)
-                elif end - start <= MAX_CHUNK_BYTES:
-                    self._note(opcode, self._map[start:end])
+                if record.opcode == _CHUNK:
+                    yield self._indexed_chunk(record, wanted, seen)
+                elif record.end - record.start <= MAX_CHUNK_BYTES:
+                    self._note(record.opcode, self._map[record.start : record.end])
             except _MALFORMED as error:
-                self._damage(f"at byte {start - 9}, {error or 'a record ends early'}")
-        self.data_whole = following is not None
-        if not self.cut and not self.data_whole:
-            self._damage("its messages have no end")
+                self._damage(f"at byte {record.start - 9}, {error or 'a record ends early'}")
+        self._check_counts(seen, self.channels)
 
-    def _indexed_chunk(self, start: int, end: int, indexes: list[bytes], wanted: Wanted) -> Chunk:
-        body, messages = self._unpack(start, end), list[Raw]()
-        listed = _listed_channels(body, indexes)
-        sound = bool(listed) and listed <= self.channels.keys()
+    def _indexed_chunk(self, record: _Record, wanted: Wanted, seen: Counter[int]) -> Chunk:
+        body, messages = self._unpack(record), list[Raw]()
+        spans = self._records(self._map, record.end, record.indexes_end)
+        indexes = [self._map[start - 9 : end] for _, start, end in spans]
+        whole = self._map[record.start : record.end]
+        listed = _listed_counts(body, indexes) if _head_agrees(whole, indexes) else {}
+        sound = bool(listed) and listed.keys() <= self.channels.keys()
         if not sound or any(wanted(self.channels[key]) for key in listed):
             self._parse(body, lambda _: True, set(self.channels), messages)
-        last_ns = _stamp_at(self._map, start + 8)[0]
-        return Chunk(self._map[start:end] if sound else None, indexes, last_ns, messages)
+        seen.update(listed if sound else map(itemgetter(0), messages))
+        if not sound:
+            return Chunk(None, [], 0, messages)
+        return Chunk(whole, indexes, _stamp_at(whole, 8)[0], messages)
 
-    def _skippable(self, offset: int, keep: set[int]) -> bool:
-        """Whether the indexes after a chunk list channels, and none that is wanted."""
-        data, listed = self._map, False
-        while offset + 11 < len(data) and data[offset] == Opcode.MESSAGE_INDEX:
-            _, length, channel = struct.unpack_from("<BQH", data, offset)
-            if channel in keep:
-                return False
-            offset += 9 + length
-            listed = True
-        return listed
-
-    def _read(
-        self, opcode: int, start: int, end: int, wanted: Wanted, keep: set[int], found: list[Raw]
-    ) -> None:
-        if opcode == Opcode.CHUNK:
-            body = self._unpack(start, end)
-        elif end - start > MAX_CHUNK_BYTES or opcode == Opcode.ATTACHMENT:
+    def _read(self, record: _Record, wanted: Wanted, keep: set[int], found: list[Raw]) -> None:
+        if record.opcode == _CHUNK:
+            body = self._unpack(record)
+        elif record.end - record.start > MAX_CHUNK_BYTES or record.opcode == Opcode.ATTACHMENT:
             return
         else:
-            body = self._map[start - 9 : end]
+            body = self._map[record.start - 9 : record.end]
         self._parse(body, wanted, keep, found)
 
     def _parse(self, body: bytes, wanted: Wanted, keep: set[int], found: list[Raw]) -> None:
@@ -229,7 +247,8 @@ class Container:
             elif (new := self._note(opcode, body[start:offset])) and wanted(new):
                 keep.add(new.id)
 
-    def _unpack(self, start: int, end: int) -> bytes:
+    def _unpack(self, chunk: _Record) -> bytes:
+        start, end = chunk.start, chunk.end
         size, crc, name_length = _chunk_head(self._map, start + 16)
         if max(size, end - start, name_length) > MAX_CHUNK_BYTES:
             raise ValueError(f"a chunk is over {MAX_CHUNK_BYTES >> 20} MiB")
@@ -310,9 +329,20 @@ def _id_of(record: bytes) -> int:
     return int.from_bytes(record[:2], "little")
 
 
-def _listed_channels(body: bytes, indexes: list[bytes]) -> set[int]:
-    """The channels of a chunk's message indexes, or none unless those span the chunk exactly."""
-    channels, offset = set(), 0
+def _head_agrees(chunk: bytes, indexes: list[bytes]) -> bool:
+    """Whether the fields that a chunk's checksum leaves out match its indexes and its length."""
+    first, last, _, _, name_length = struct.unpack_from("<QQQII", chunk)
+    pairs = chain.from_iterable(
+        struct.unpack_from(f"<{(len(index) - 15) // 16 * 2}Q", index, 15) for index in indexes
+    )
+    stamps = list(pairs)[::2]
+    size = _stamp_at(chunk, 32 + name_length)[0] + 40 + name_length
+    return bool(stamps) and (first, last, size) == (min(stamps), max(stamps), len(chunk))
+
+
+def _listed_counts(body: bytes, indexes: list[bytes]) -> dict[int, int]:
+    """How many messages a chunk's indexes list by channel, unless they fail to span it exactly."""
+    counts, offset = {}, 0
     with suppress(struct.error):
         for index in indexes:
             channel, length, _, first = struct.unpack_from("<HIQQ", index, 9)
@@ -322,10 +352,10 @@ def _listed_channels(body: bytes, indexes: list[bytes]) -> set[int]:
                 len(index),
                 _message_head(body, first + 9)[0],
             ):
-                return set()
-            channels.add(channel)
+                return {}
+            counts[channel] = length // 16
             offset = min(last, len(body)) + 9 + _record_head(body, min(last, len(body)))[1]
-    return channels if offset == len(body) else set()
+    return counts if offset == len(body) else {}
 
 
 def _uniform_messages(body: bytes, keep: set[int]) -> list[Raw] | None:
@@ -334,7 +364,9 @@ def _uniform_messages(body: bytes, keep: set[int]) -> list[Raw] | None:
         return None
     step = 9 + _record_head(body)[1]
     count, rest = divmod(len(body), step)
-    if rest or step < 31 or any(body[i::step] != body[i : i + 1] * count for i in range(11)):
+    if rest or step < 31 or count < 32:
+        return None
+    if any(body[i::step] != body[i : i + 1] * count for i in range(11)):
         return None
     return list(struct.iter_unpack(f"<9xHIQ8x{step - 31}s", body))
 

@@ -31,6 +31,11 @@ class Message(msgspec.Struct, array_like=True, gc=False):
     def is_image(self) -> bool:
         return codecs.BY_NAME[self.codec].is_image
 
+    @property
+    def labels(self) -> bytes:
+        """Equal for two messages on a topic only if nothing but their joint values differs."""
+        return codecs.BY_NAME[self.codec].labels(self.payload)
+
     def event(self) -> Event:
         try:
             data = codecs.BY_NAME[self.codec].decode(self.payload)

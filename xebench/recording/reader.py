@@ -1,7 +1,6 @@
 """Reads a trial's recording, in either encoding."""
 
-from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate, chain
 from operator import itemgetter
 from pathlib import Path
@@ -13,11 +12,10 @@ from xebench.models import Event
 from xebench.recording import codecs
 from xebench.recording.container import Container, Raw, Wanted
 from xebench.recording.message import Message
+from xebench.recording.ordering import FEW, sorted_batches, stamp_of
 from xebench.recording.writer import CODEC_KEY, FORMAT, FORMAT_FIELD, PROFILE, RUN_RECORD
 
-_order = itemgetter(2, 1)
-_FEW, _BATCH = 100, 1000
-"""Events are decoded together in batches between these sizes."""
+_channel, _place, _order = itemgetter(0), itemgetter(1), itemgetter(2, 1)
 
 
 def _on(topics: Collection[str] | None) -> Wanted:
@@ -29,6 +27,8 @@ class Recording(Container):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self._topics: dict[int, str] = {}
+        self._codecs: dict[int, str] = {}
         if self.profile != PROFILE and not (self.cut or self.corrupt):
             raise InputError(f"{path} is not an xebench trial; `xebench inspect` lists its topics")
         check_version(path, convert(self.run.get(FORMAT_FIELD, FORMAT), int, str(path)), FORMAT)
@@ -44,23 +44,31 @@ class Recording(Container):
             return {}
 
     def surviving(
-        self,
-        topics: Collection[str] | None = None,
-        trust_index: bool = True,
-        span: range | None = None,
+        self, topics: Collection[str] | None = None, trust_index: bool = True
     ) -> Iterator[tuple[int, Message]]:
         """Whatever can be read, in file order, each with its place in the order of arrival."""
-        known: dict[int, tuple[str, str | None]] = {}
-        for key, place, stamp, payload in self.walk(_on(topics), trust_index, span):
-            if key not in known:
-                known[key] = self.channels[key].topic, self.codec_of(key)
-            topic, codec = known[key]
-            if codec:
-                yield place, Message(topic, stamp, codec, payload)
+        for found in self.walk_records(_on(topics), trust_index):
+            kept = self._readable(found)
+            yield from zip(map(_place, kept), self._messages(kept), strict=True)
+
+    def _readable(self, found: list[Raw]) -> list[Raw]:
+        """Those whose channel has a codec. Their topics and codecs are noted by channel."""
+        for key in set(map(_channel, found)) - self._codecs.keys():
+            if codec := self.codec_of(key):
+                self._topics[key], self._codecs[key] = self.channels[key].topic, codec
+            else:
+                found = [raw for raw in found if raw[0] != key]
+        return found
+
+    def _messages(self, found: list[Raw]) -> list[Message]:
+        topics, names, kept = self._topics, self._codecs, self._readable(found)
+        return [Message(topics[key], stamp, names[key], payload) for key, _, stamp, payload in kept]
 
     def during(self, topics: Collection[str], span: range) -> Iterator[Message]:
         """The surviving messages stamped within a span of ns, without unpacking the rest."""
-        return (m for _, m in self.surviving(topics, span=span) if m.timestamp_ns in span)
+        start, stop = span.start, span.stop
+        for found in self.walk_records(_on(topics), span=span):
+            yield from self._messages([raw for raw in found if start <= raw[2] < stop])
 
     def image_topics(self) -> set[str]:
         """The topics that hold pictures. A cut file knows them only once it has been walked."""
@@ -100,67 +108,46 @@ class Recording(Container):
 
         Raises InputError at the end unless the file is whole.
         """
-        yield from map(itemgetter(1), self.surviving(topics))
+        for found in filter(None, self.walk_records(_on(topics))):
+            yield from self._messages(found)
         self.require_whole()
 
-    def messages(self, topics: Collection[str] | None = None) -> list[Message]:
+    def messages(self, topics: Collection[str] | None = None) -> Iterator[Message]:
         """A whole file's messages in timestamp order, and on equal stamps in order of arrival."""
-        return [
-            Message(self.channels[key].topic, stamp, codec, payload)
-            for batch in self._in_order(topics)
-            for key, _, stamp, payload in batch
-            if (codec := self.codec_of(key))
-        ]
+        for batch in self.in_order(topics):
+            yield from self._messages(batch)
 
     def events(self, topics: Collection[str] | None = None) -> list[Event]:
-        return list(self.stream_events(topics))
+        return list(self.decoded(self.in_order(topics)))
 
-    def stream_events(self, topics: Collection[str] | None = None) -> Iterator[Event]:
-        """Events in the order of `messages`, holding only a little of the file at a time."""
-        return chain.from_iterable(map(self._decoded, self._in_order(topics)))
-
-    def _decoded(self, batch: list[Raw]) -> Iterator[Event]:
-        keys, _, stamps, payloads = zip(*batch, strict=True)
-        codec_of = {key: codec for key in set(keys) if (codec := self.codec_of(key))}
-        if len(codec_of) < len(set(keys)):
-            self.require_whole()
-        topic_of = {key: self.channels[key].topic for key in codec_of}
-        topics = map(topic_of.__getitem__, keys)
-        if len(batch) < _FEW:
-            messages = map(Message, topics, stamps, map(codec_of.__getitem__, keys), payloads)
-            return map(Message.event, messages)
-        from xebench.recording.columns import decode_data
-
-        data_of = {}
-        for key, codec in codec_of.items():
-            if len(codec_of) > 1:
-                _, _, own_stamps, payloads = zip(*[r for r in batch if r[0] == key], strict=True)
-            else:
-                own_stamps = stamps
-            data_of[key] = decode_data(topic_of[key], codec, own_stamps, payloads)
-        return map(Event, topics, stamps, map(next, map(data_of.__getitem__, keys)))
-
-    def _in_order(self, topics: Collection[str] | None) -> Iterator[list[Raw]]:
-        """Sorted batches, each given once the rest of the file can hold no earlier message."""
+    def in_order(self, topics: Collection[str] | None) -> Iterator[list[Raw]]:
+        """Batches in the order of `messages`. Only a little of the file is held at a time."""
         earliest = self._earliest_stamps(self._ids(topics))
         later = [*accumulate(reversed(earliest), min, initial=2**64)][:-1]
-        waiting: list[Raw] = []
-        sort_at, last_ns = 0, 0
-        for found in self.walk_records(_on(topics)):
-            waiting += found
-            before_ns = later.pop()
-            if not waiting or (len(waiting) < sort_at and later):
-                continue
-            waiting.sort(key=_order)
-            if waiting[0][2] < last_ns:
+        parts = ((found, later.pop()) for found in self.walk_records(_on(topics)))
+        last_ns = 0
+        for batch in sorted_batches(parts, _order):
+            if stamp_of(batch[0]) < last_ns:
                 self._damage("a chunk holds messages from before its start")
-            ready = bisect_left(waiting, before_ns, key=itemgetter(2))
-            for start in range(0, ready, _BATCH):
-                yield waiting[start : min(start + _BATCH, ready)]
-            last_ns = waiting[ready - 1][2] if ready else last_ns
-            del waiting[:ready]
-            sort_at = max(2 * len(waiting), _FEW)
+            last_ns = stamp_of(batch[-1])
+            yield batch
         self.require_whole()
+
+    def decoded(self, batches: Iterable[list[Raw]]) -> Iterator[Event]:
+        return chain.from_iterable(map(self._decoded, batches))
+
+    def _decoded(self, batch: list[Raw]) -> Iterator[Event]:
+        if len(batch := self._readable(batch)) < FEW:
+            return map(Message.event, self._messages(batch))
+        from xebench.recording.columns import decode_data
+
+        keys, topics = list(map(_channel, batch)), self._topics
+        data_of = {}
+        for key in (channels := set(keys)):
+            own = batch if len(channels) == 1 else [raw for raw in batch if raw[0] == key]
+            data_of[key] = decode_data(topics[key], self._codecs[key], own)
+        data = map(next, map(data_of.__getitem__, keys))
+        return map(Event, map(topics.__getitem__, keys), map(stamp_of, batch), data)
 
     def require_whole(self) -> None:
         if self.cut or self.corrupt:

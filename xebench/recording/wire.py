@@ -177,12 +177,12 @@ def number_spans(payload: bytes, message: Descriptor) -> Iterator[NumberSpan]:
     spans: list[NumberSpan] = []
     offset = 0
     while offset < len(payload):
-        tag, start = _read_varint(payload, offset)
+        tag, start = read_varint(payload, offset)
         field, kind = message.fields_by_number.get(tag >> 3), tag & 7
         if kind == 0:
-            offset = _read_varint(payload, start)[1]
+            offset = read_varint(payload, start)[1]
         elif kind == 2:
-            length, start = _read_varint(payload, start)
+            length, start = read_varint(payload, start)
             offset = start + length
         else:
             offset = start + (8 if kind == 1 else 4)
@@ -192,7 +192,7 @@ def number_spans(payload: bytes, message: Descriptor) -> Iterator[NumberSpan]:
     return (span for span in spans if names.count(span.name) == 1)
 
 
-def _read_varint(payload: bytes, offset: int) -> tuple[int, int]:
+def read_varint(payload: bytes, offset: int) -> tuple[int, int]:
     """Its value, and where it ends."""
     number = shift = 0
     while True:

@@ -39,28 +39,33 @@ def corrected_latency(recording: Recording, scorer: Scorer) -> dict[str, Correct
     latencies = scorer.finger_latencies()
     if not (latencies and recording.run.get("format") and recording.run.get("session_metadata")):
         return {}
-    from xebench.recording.align import Tags, Timeline
-    from xebench.recording.clocks import channel_name
+    from xebench.recording.align import TAGS, Timeline, channel_rows
+    from xebench.recording.arrays import STAMPS, topic_arrays
 
     timeline = Timeline(recording)
     measured = timeline.offsets.measured_by_channel
-    messages = recording.messages(scorer.topics & set(KEY_READERS))
-    aligned = zip(messages, timeline.stamps(messages), strict=True)
-    by_stamp = {message.timestamp_ns: (message, stamp) for message, stamp in aligned}
+    by_stamp = {}
+    for topic in scorer.topics & set(KEY_READERS):
+        arrays = topic_arrays(recording, topic, TAGS)
+        stamps, aligned = arrays[STAMPS], timeline.stamps(topic, arrays)
+        for channel, rows in channel_rows(topic, arrays):
+            for stamp, aligned_ns in zip(
+                stamps[rows].tolist(), aligned[rows].tolist(), strict=True
+            ):
+                by_stamp[stamp] = channel, aligned_ns
     reference_ms = sum(found.bound_ms for found in measured.values() if found.kind == "reference")
     corrected = {}
     for finger, raw_s, contact_ns in latencies:
         if contact_ns not in by_stamp:
             continue
-        message, aligned_ns = by_stamp[contact_ns]
-        channel = channel_name(message.topic, message.fields(Tags).device)
+        channel, aligned_ns = by_stamp[contact_ns]
         if channel in timeline.delays_ns:
             # No key is reported before it is pressed, so a delay below zero is the reference's.
             early_ns = max(-timeline.delays_ns[channel], 0)
             shared_ms = measured[channel].bound_ms + max(reference_ms, early_ns / 1e6)
             scatter_ms = 2 * (timeline.offsets.residual_ms_by_channel[channel] or 0)
             corrected[finger] = Corrected(
-                raw_s - (message.timestamp_ns - aligned_ns + early_ns) / 1e9,
+                raw_s - (contact_ns - aligned_ns + early_ns) / 1e9,
                 math.hypot(shared_ms, scatter_ms) / 1e3,
                 shared_ms / 1e3,
             )

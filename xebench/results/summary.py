@@ -50,7 +50,7 @@ def trial_result(path: Path, task: Task) -> TrialResult:
 
 def _excused_verdict(recording: Recording, scorer: Scorer) -> bool | None:
     """Whether the trial had succeeded, if nothing but an operator's mark makes it invalid."""
-    marks = recording.messages({INVALID}) if scorer.invalid else []
+    marks = list(recording.messages({INVALID})) if scorer.invalid else []
     if marks and all(mark.event().data.get("source") == "operator" for mark in marks):
         return scorer.outcome().state == "success" and not scorer.safety_stop
     return None

@@ -71,7 +71,7 @@ class _Salvage:
         """Returns how many events survived."""
         recording = self._recording
         with writing(path, self._metadata) as writer:
-            if recording and recording.library == LIBRARY and recording.cut:
+            if recording and recording.library == LIBRARY:
                 self._copy_chunks(recording, writer)
             elif recording:
                 for batch in batched(m for _, m in recording.surviving(trust_index=False)):

@@ -11,8 +11,6 @@ from xebench.tasks.sequence import FELT_WITHIN_NS, FingerScorer, accuracy, judge
 from xebench.tasks.task import Task
 from xebench.topics import HAND_COMMAND, KEYBOARD, TACTILE
 
-GLANCE_NS = 5_000_000
-
 
 class KeypressScorer(FingerScorer):
     """Succeeds when a keyboard reports exactly the layout's sequence of presses."""
@@ -36,16 +34,11 @@ class KeypressScorer(FingerScorer):
             keep_in_order(self.contacts, (message.timestamp_ns, event.key.upper()))
 
     def consult(self, during: During) -> None:
-        # Touch is read only around the presses, so that scoring stays quick. Where nothing is
-        # amiss, a glance shows the key's own finger.
+        # Touch is read only around the presses, so that scoring stays quick.
         for stamp, key in self.contacts:
-            if (expected := self.layout.finger_on(key)) is None:
-                continue
-            for within_ns in (GLANCE_NS, FELT_WITHIN_NS):
-                near = during({TACTILE}, range(stamp - within_ns, stamp + within_ns + 1))
-                self._felt[stamp, expected] = found = self.who_felt(near, stamp, expected)
-                if found == expected:
-                    break
+            if (expected := self.layout.finger_on(key)) is not None:
+                near = during({TACTILE}, range(stamp - FELT_WITHIN_NS, stamp + FELT_WITHIN_NS + 1))
+                self._felt[stamp, expected] = self.who_felt(near, stamp, expected)
 
     def touched_by(self, contact_ns: int, expected: str) -> str | None:
         return self._felt.get((contact_ns, expected))

@@ -1,9 +1,8 @@
 """Scoring of contacts that must come in one exact order, each from its own finger."""
 
-from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import msgspec
@@ -24,8 +23,6 @@ FELT_FROM_N = 0.2
 """The force that counts as a contact, where a sample does not say."""
 ONE_STROKE_NS = 30_000_000
 """Two keys that go down this close together, with only one finger feeling it, were one stroke."""
-
-_SHARED = {each: each for each in product((True, False, None), repeat=len(FINGERS))}
 
 
 def judge_sequence(
@@ -71,16 +68,22 @@ class _Contact(Touch, gc=False):
         return None if self.force_n is None else self.force_n >= FELT_FROM_N
 
 
-class _Command(msgspec.Struct):
+class _Command(msgspec.Struct, frozen=True, gc=False):
     finger: str | int | None = None
     pressed: Flag = None
-    pressed_fingers: list[str] | None = None
+    pressed_fingers: tuple[str, ...] | None = None
 
     def presses(self, finger: str) -> bool | None:
         """None if the command says nothing of this finger."""
         if self.finger == finger and self.pressed is not None:
             return bool(self.pressed)
         return None if self.pressed_fingers is None else finger in self.pressed_fingers
+
+
+@lru_cache(maxsize=256)
+def _pressing(command: _Command) -> tuple[bool | None, ...]:
+    """What a command says of each of `FINGERS`."""
+    return tuple(map(command.presses, FINGERS))
 
 
 class FingerScorer(Scorer):
@@ -100,14 +103,17 @@ class FingerScorer(Scorer):
         self.contacts: list[tuple[Any, ...]] = []
         """In timestamp order, each starting with its stamp and key."""
         # Commands stream without end, so each is kept as a stamp and a shared tuple.
-        self._stamps = array("q")
+        self._stamps: list[int] = []
         self._pressing: list[tuple[bool | None, ...]] = []
+        self._last_labels: bytes | None = None
+        self._last_pressing: tuple[bool | None, ...] = ()
 
     def take(self, message: Message) -> None:
-        pressing = tuple(map(message.fields(_Command).presses, FINGERS))
+        if (labels := message.labels) != self._last_labels:
+            self._last_pressing, self._last_labels = _pressing(message.fields(_Command)), labels
         place = bisect_right(self._stamps, message.timestamp_ns)
         self._stamps.insert(place, message.timestamp_ns)
-        self._pressing.insert(place, _SHARED[pressing])
+        self._pressing.insert(place, self._last_pressing)
 
     def latencies(self) -> dict[str, float | None]:
         """From the onset of each finger's press to the first contact of its own key."""
@@ -144,8 +150,12 @@ class FingerScorer(Scorer):
 
     def who_felt(self, near: Iterable[Message], contact_ns: int, expected: str) -> str | None:
         """As `touched_by`, from the touch samples around the contact."""
+        name, around = expected.encode(), list(near)
+        if not any(name in message.payload for message in around):
+            return None
         samples: dict[str, list[tuple[int, bool]]] = {}
-        for message in near:
+        # Where nothing is amiss the nearest samples settle it, so few are decoded.
+        for message in sorted(around, key=lambda each: abs(each.timestamp_ns - contact_ns)):
             try:
                 touch = message.fields(_Contact)
             except InputError:  # a flag is no reason to refuse a trial

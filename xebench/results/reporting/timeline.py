@@ -1,7 +1,7 @@
 """What happened in one trial, reduced to what a small picture can show. Times are s from t0."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from mcap.records import Channel
 
 from xebench.errors import InputError
-from xebench.recording.arrays import STAMPS, topic_arrays
+from xebench.recording.arrays import STAMPS, topic_slices
 from xebench.recording.columns import Column
-from xebench.recording.message import Message
+from xebench.recording.ordering import stamp_of
 from xebench.recording.reader import Recording
 from xebench.results.publishing.redactor import public_key
 from xebench.tasks import Task
@@ -35,6 +36,10 @@ class _Command(msgspec.Struct):
     finger: Any = None
     pressed: Any = None
     pressed_fingers: Any = None
+
+    def pressing(self) -> list[Any]:
+        fingers = self.pressed_fingers if isinstance(self.pressed_fingers, list) else []
+        return [*fingers, self.finger] if self.pressed else fingers
 
 
 class _Series(NamedTuple):
@@ -70,81 +75,95 @@ def read_timeline(path: Path, task: Task | None) -> Timeline:
         if scorer:
             for message in recording.stream(scorer.evidence):
                 scorer.feed(message)
-        by_topic: defaultdict[str, list[tuple[float, Message]]] = defaultdict(list)
-        for message in recording.messages({HAND_COMMAND, ARM_COMMAND, ACTIONS, *MARKERS}):
-            if message.timestamp_ns >= t0_ns:
-                by_topic[message.topic].append(((message.timestamp_ns - t0_ns) / 1e9, message))
-        touch = _series(recording, t0_ns, TACTILE, "force_n", "finger")
-        sees_tray = scorer is not None and TRAY in scorer.topics
-        states = {
-            name: _series(recording, t0_ns, topic, key)
-            for topic, (key, name) in (_STATES.items() if sees_tray else ())
-        }
-    ends = [items[-1][0] for items in by_topic.values()]
-    timeline = Timeline(max([0.0, *ends, *touch.times[-1:].tolist()]))
-    if task:  # A marker may be on the wall's clock while the sensors are on another.
-        timeline.end_s = min(timeline.end_s, 1.2 * task.limit_s)
-    _add_commands(timeline, by_topic)
-    _add_forces(timeline, touch)
-    for name, (times, values, _) in states.items():
-        samples = zip(times.tolist(), map(bool, values), strict=True)
-        timeline.stretches[name] = _stretches(samples, timeline.end_s)
-    markers = sorted(time for topic in MARKERS - {END} for time, _ in by_topic[topic])
-    timeline.deciding_s = markers[0] if markers else timeline.end_s
+        timeline = Timeline()
+        marks, last_s = _add_commands(timeline, recording, t0_ns)
+        last_touch_ns = max(map(stamp_of, recording.walk(_is_touch)), default=t0_ns)
+        timeline.end_s = max(last_s, (last_touch_ns - t0_ns) / 1e9)
+        if task:  # A marker may be on the wall's clock while the sensors are on another.
+            timeline.end_s = min(timeline.end_s, 1.2 * task.limit_s)
+        _add_forces(timeline, _series(recording, t0_ns, TACTILE, "force_n", "finger"))
+        for topic, (key, name) in _STATES.items() if scorer and TRAY in scorer.topics else ():
+            stretches = _Stretches(timeline.end_s)
+            for times, values, _ in _series(recording, t0_ns, topic, key):
+                for time, value in zip(times.tolist(), values.tolist(), strict=True):
+                    stretches.add(time, bool(value))
+            timeline.stretches[name] = stretches.found
+    timeline.deciding_s = marks[0] if marks else timeline.end_s
     if scorer:
         _add_evidence(timeline, scorer)
     return timeline
 
 
-def _series(recording: Recording, t0_ns: int, topic: str, field: str, label: str = "") -> _Series:
-    """The finite readings of one numeric field from t0 on."""
-    arrays = topic_arrays(recording, topic, fields=(field, label))
-    stamps, values = arrays[STAMPS], arrays.get(field)
-    if values is None or values.ndim != 1 or values.dtype.kind == "U":
-        values = np.full(len(stamps), np.nan)
-    labels = arrays.get(label, np.full(len(stamps), ""))
-    kept = (stamps >= t0_ns) & np.isfinite(values)
-    return _Series((stamps[kept] - t0_ns) / 1e9, values[kept], labels[kept])
+def _is_touch(channel: Channel) -> bool:
+    return channel.topic == TACTILE
 
 
-def _stretches(samples: Iterable[tuple[float, bool]], gap_s: float) -> list[list[float]]:
-    """Where the samples are true. A false one, or a longer gap, ends a stretch."""
-    found: list[list[float]] = []
-    going = False
-    for time, on in samples:
-        if going and time - found[-1][1] <= gap_s:
-            found[-1][1] = time
-        elif on:
-            found.append([time, time])
-        going = on
-    return found[:MAX_SHAPES]
+def _series(
+    recording: Recording, t0_ns: int, topic: str, field: str, label: str = ""
+) -> Iterator[_Series]:
+    """The finite readings of one numeric field from t0 on, a slice at a time."""
+    for arrays in topic_slices(recording, topic, (field, label)):
+        stamps, values = arrays[STAMPS], arrays.get(field)
+        if values is not None and values.ndim == 1 and values.dtype.kind != "U":
+            labels = arrays.get(label, np.full(len(stamps), ""))
+            kept = (stamps >= t0_ns) & np.isfinite(values)
+            yield _Series((stamps[kept] - t0_ns) / 1e9, values[kept], labels[kept])
 
 
-def _add_commands(timeline: Timeline, by_topic: dict[str, list[tuple[float, Message]]]) -> None:
-    gap_s = STRETCH_GAP_NS / 1e9
-    streams = {"hand": by_topic[HAND_COMMAND], "arm": by_topic[ARM_COMMAND]}
-    if not any(streams.values()):
-        streams = {"hand": by_topic[ACTIONS]}
-    for name, stream in streams.items():
-        timeline.stretches[name] = _stretches(((time, True) for time, _ in stream), gap_s)
-    pressing = []
-    for time, message in by_topic[HAND_COMMAND]:
-        command = message.fields(_Command)
-        fingers = command.pressed_fingers if isinstance(command.pressed_fingers, list) else []
-        pressing.append((time, [*fingers, command.finger] if command.pressed else fingers))
-    for finger in FINGERS:
-        timeline.stretches[finger] = _stretches(((t, finger in on) for t, on in pressing), gap_s)
+class _Stretches:
+    """Where samples are true. A false one, or a gap of over `gap_s`, ends a stretch."""
+
+    def __init__(self, gap_s: float = STRETCH_GAP_NS / 1e9) -> None:
+        self.found: list[list[float]] = []
+        self._gap_s, self._going = gap_s, False
+
+    def add(self, time: float, on: bool = True) -> None:
+        if self._going and time - self.found[-1][1] <= self._gap_s:
+            self.found[-1][1] = time
+        elif on := on and len(self.found) < MAX_SHAPES:
+            self.found.append([time, time])
+        self._going = on
 
 
-def _add_forces(timeline: Timeline, touch: _Series) -> None:
+def _add_commands(
+    timeline: Timeline, recording: Recording, t0_ns: int
+) -> tuple[list[float], float]:
+    """Returns the times of the markers that decide a trial, and that of the last message."""
+    streams = {topic: _Stretches() for topic in (HAND_COMMAND, ARM_COMMAND, ACTIONS)}
+    fingers = {finger: _Stretches() for finger in FINGERS}
+    marks, time = [], 0.0
+    for message in recording.messages({*streams, *MARKERS}):
+        if message.timestamp_ns < t0_ns:
+            continue
+        time = (message.timestamp_ns - t0_ns) / 1e9
+        if message.topic in streams:
+            streams[message.topic].add(time)
+        elif message.topic != END:
+            marks.append(time)
+        if message.topic == HAND_COMMAND:
+            pressing = message.fields(_Command).pressing()
+            for finger, stretches in fingers.items():
+                stretches.add(time, finger in pressing)
+    hand, arm, actions = (stretches.found for stretches in streams.values())
+    timeline.stretches |= {"hand": hand, "arm": arm} if hand or arm else {"hand": actions}
+    timeline.stretches |= {finger: stretches.found for finger, stretches in fingers.items()}
+    return marks, time
+
+
+def _add_forces(timeline: Timeline, touch: Iterable[_Series]) -> None:
     edges = np.linspace(0, timeline.end_s, FORCE_BINS + 1)[1:]
-    for finger in np.unique(touch.labels):
-        own = touch.labels == finger
-        times, forces = touch.times[own], touch.values[own]
-        spans = pairwise([0, *np.searchsorted(times, edges, side="right").tolist()])
-        peaks = [start + forces[start:end].argmax() for start, end in spans if end > start]
-        points = zip(times[peaks].tolist(), forces[peaks].tolist(), strict=True)
-        timeline.forces[str(finger) or "None"] = list(points)
+    peaks: defaultdict[str, dict[int, tuple[float, float]]] = defaultdict(dict)
+    for series in touch:
+        for finger in np.unique(series.labels):
+            own, found = series.labels == finger, peaks[str(finger) or "None"]
+            times, forces = series.times[own], series.values[own]
+            spans = pairwise([0, *np.searchsorted(times, edges, side="right").tolist()])
+            for number, (start, end) in enumerate(spans):
+                if end > start:
+                    peak = start + forces[start:end].argmax()
+                    if number not in found or forces[peak] > found[number][1]:
+                        found[number] = times[peak].item(), forces[peak].item()
+    timeline.forces = {finger: list(peaks[finger].values()) for finger in sorted(peaks)}
 
 
 def _add_evidence(timeline: Timeline, scorer: Scorer) -> None:
