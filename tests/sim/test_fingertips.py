@@ -91,3 +91,14 @@ def test_one_action_moves_the_palm_and_the_fingertips():
     assert run.events("/arm/command")
     first, *_, last = (event.data["position"] for event in run.events("/hand/state"))
     assert np.abs(np.subtract(last, first)).max() > 0.05
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_any_goals_give_targets_in_range_that_do_not_depend_on_earlier_goals(name):
+    tips, rest, joints = offsets_of(name)
+    rng = np.random.default_rng(0)
+    sizes = (0, 0.002, 0.02, 0.3) * 5
+    goals = [{finger: rng.uniform(-size, size, 3) for finger in tips.fingers} for size in sizes]
+    poses = np.array([tips.targets(rest, each) for each in goals])
+    assert ((joints.lower - 1e-9 <= poses) & (poses <= joints.upper + 1e-9)).all()
+    assert np.array_equal([tips.targets(rest, each) for each in goals[::-1]], poses[::-1])

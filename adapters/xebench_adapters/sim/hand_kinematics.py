@@ -1,13 +1,14 @@
 """Fingertip kinematics from a hand's model, for a simulated hand or a real one."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
-from xebench.loading import extra
 from xebench.rig.devices import Vector
 from xebench_adapters.sim.finger_chains import finger_chains
 from xebench_adapters.sim.models.posing import Fingers
@@ -20,11 +21,12 @@ SETTLED = 1e-3
 """rad"""
 STAY = 0.002
 """The error, in m, that is worth a radian's departure from the resting pose."""
-_NUDGE = 1e-4
+
+Indices = NDArray[np.intp]
 
 
 class ModelKinematics:
-    """A `HandKinematics` whose joints are the model's servos. Only `reach` needs the extra `rig`.
+    """A `HandKinematics` whose joints are the model's servos.
 
     `mount` is the quaternion (w first) by which the model is turned on the bench. Each solution
     starts from the resting pose, so the same goals give the same targets.
@@ -37,72 +39,80 @@ class ModelKinematics:
             mujoco.mju_quat2Mat(self._mount.reshape(9), mount / np.linalg.norm(mount))
 
     @cached_property
-    def _fingers(self) -> Fingers:
-        return Fingers(self._hand)
-
-    @cached_property
     def _solver(self) -> "_Solver":
-        return _Solver(self._hand, self._fingers)
+        return _Solver(self._hand)
 
     def tips(self, joints: Vector) -> dict[str, Vector]:
-        centres = self._fingers.tips(joints, self._hand.tips) @ self._mount.T
+        centres = self._solver.tips(joints).dot(self._mount.T)
         return dict(zip(self._hand.tips, centres, strict=True))
 
     def chains(self, rest: Vector) -> dict[str, Any]:
-        return finger_chains(self._hand, self._fingers, rest, self._mount)
+        return finger_chains(self._hand, self._solver.fingers, rest, self._mount)
 
     def reach(self, joints: Vector, rest: Vector, goals: Mapping[str, Vector]) -> Vector:
-        return self._solver.solve(joints, rest, {f: at @ self._mount for f, at in goals.items()})
+        in_model = np.dot(list(goals.values()), self._mount)
+        return self._solver.solve(joints, rest, tuple(goals), in_model)
 
 
 class _Solver:
-    """mink's problem over all joints, narrowed to what the fingers' own servos can do."""
+    """Gauss-Newton steps of the fingers' own servos, within their ranges, in the model's axes."""
 
-    def __init__(self, hand: HandModel, fingers: Fingers) -> None:
-        with extra("rig"):
-            import mink
-            from qpsolvers import solve_qp
-
-        self._mink, self._solve_qp, self._fingers = mink, solve_qp, fingers
+    def __init__(self, hand: HandModel) -> None:
         spec = hand.spec.copy()
-        self._tasks: dict[str, Any] = {}
         for finger, tip in hand.tips.items():
-            site = spec.body(tip.body).add_site(name=f"xebench/{finger}", pos=tip.centre)
-            self._tasks[finger] = mink.FrameTask(site.name, "site", 1.0, 0.0)
-        self._configuration = mink.Configuration(spec.compile())
-        self._own = {finger: fingers.own_servos(finger) for finger in hand.tips}
+            spec.body(tip.body).add_site(name=f"xebench/{finger}", pos=tip.centre)
+        self.fingers = Fingers(replace(hand, spec=spec))
+        self._model = model = self.fingers.model
+        self._data = mujoco.MjData(model)
+        self._sites = {finger: model.site(f"xebench/{finger}").id for finger in hand.tips}
+        self._own = {finger: self.fingers.own_servos(finger) for finger in hand.tips}
+        self._parts = cache(self._find_parts)
 
-    def solve(self, joints: Vector, rest: Vector, goals: Mapping[str, Vector]) -> Vector:
-        mink, configuration, fingers = self._mink, self._configuration, self._fingers
-        free = np.flatnonzero(np.any([self._own[finger] for finger in goals], axis=0))
-        lower, upper = fingers.joints.lower[free], fingers.joints.upper[free]
+    def _find_parts(self, names: tuple[str, ...]) -> tuple[Indices, list[int], Indices]:
+        """These fingertips' sites and bodies, and the servos that move one of them alone."""
+        sites = np.array([self._sites[finger] for finger in names])
+        free = np.flatnonzero(np.any([self._own[finger] for finger in names], axis=0))
+        return sites, self._model.site_bodyid[sites].tolist(), free
+
+    def tips(self, joints: Vector) -> Vector:
+        """The centres of all the fingertips, a row each."""
+        sites, *_ = self._parts(tuple(self._sites))
+        return self._place(self.fingers.qpos(joints), sites)
+
+    def _place(self, qpos: Vector, sites: Indices) -> Vector:
+        self._data.qpos = qpos
+        mujoco.mj_kinematics(self._model, self._data)
+        centres: Vector = self._data.site_xpos.take(sites, axis=0)
+        return centres
+
+    def solve(self, joints: Vector, rest: Vector, names: tuple[str, ...], goals: Vector) -> Vector:
+        """`joints`, with these fingers' tips near `goals`, which has a row for each."""
+        model, data = self._model, self._data
+        sites, bodies, free = self._parts(names)
+        lower, upper = self.fingers.joints.lower[free], self.fingers.joints.upper[free]
         pose: Vector = joints.copy()
-        pose[free] = np.clip(rest[free], lower, upper)
-        nudges = np.eye(len(pose))[free] * _NUDGE
-        most = MAX_STEP
-        last = np.zeros(len(free))
-        for _ in range(MAX_STEPS if len(free) else 0):
-            configuration.update(qpos := fingers.qpos(pose))
-            for finger, goal in goals.items():
-                task = self._tasks[finger]
-                turned = configuration.get_transform_frame_to_world(task.frame_name, "site")
-                task.set_target(mink.SE3.from_rotation_and_translation(turned.rotation(), goal))
-            tasks = [self._tasks[finger] for finger in goals]
-            problem = mink.build_ik(configuration, tasks, 1.0, limits=[])
-            # How each joint, coupled ones included, follows each free servo.
-            follows = np.transpose([fingers.qpos(pose + each) - qpos for each in nudges]) / _NUDGE
-            step = self._solve_qp(
-                follows.T @ problem.P @ follows / STAY**2 + np.eye(len(free)),
-                follows.T @ problem.q / STAY**2 + pose[free] - rest[free],
-                lb=np.maximum(lower - pose[free], -most),
-                ub=np.minimum(upper - pose[free], most),
-                solver="daqp",
-            )
-            if step is None:
+        resting, count = rest[free], len(free)
+        pose[free] = angles = np.minimum(np.maximum(resting, lower), upper)
+        jacobian = np.empty((len(sites), 3, model.nv))
+        identity, scratch = np.eye(count), np.empty((count, count + 7))
+        most, last = MAX_STEP, np.zeros(count)
+        for _ in range(MAX_STEPS if count else 0):
+            qpos, slopes = self.fingers.coupling.linearised(pose)
+            errors = self._place(qpos, sites) - goals
+            mujoco.mj_comPos(model, data)
+            # Taken halfway to the goal, the Jacobian allows for the arc that the tip will follow.
+            for rows, halfway, body in zip(jacobian, goals + errors / 2, bodies, strict=True):
+                mujoco.mj_jac(model, data, rows, None, halfway, body)
+            moves = jacobian.reshape(-1, model.nv).dot(slopes[:, free]) / STAY
+            hessian = moves.T.dot(moves) + identity
+            gradient = errors.ravel().dot(moves) / STAY + angles - resting
+            bounds = np.maximum(lower - angles, -most), np.minimum(upper - angles, most)
+            step = np.zeros(count)
+            if mujoco.mju_boxQP(step, scratch, None, hessian, gradient, *bounds) < 0:
                 raise ValueError("fingertips: the solver found no pose")
-            pose[free] += step
-            if np.abs(step).max() < SETTLED:
+            pose[free] = angles = angles + step
+            if max(map(abs, step.tolist())) < SETTLED:
                 break
             # A straight finger that strains for a goal out of reach would swing to and fro.
-            most, last = most / 2 if step @ last < 0 else most, step
+            most, last = most / 2 if step.dot(last) < 0 else most, step
         return pose

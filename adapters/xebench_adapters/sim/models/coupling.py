@@ -4,7 +4,6 @@ import copy
 
 import mujoco
 import numpy as np
-from numpy.typing import NDArray
 
 from xebench.rig.devices import Joints, Vector
 
@@ -56,18 +55,14 @@ class Coupling:
 
     def qpos(self, pose: Vector) -> Vector:
         """The positions of all joints, the passive ones included."""
-        knot = self._knots(pose)
-        beyond = pose - self._lower - knot * self._step
-        at_knots = self._curves[self._rows, knot].sum(axis=0)
-        return np.asarray(self._base + at_knots + beyond @ self._slopes[self._rows, knot])
+        return self.linearised(pose)[0]
 
-    def slopes(self, pose: Vector) -> Vector:
-        """How far each joint (a row) moves for a unit of each servo (a column), near a pose."""
-        return np.asarray(self._slopes[self._rows, self._knots(pose)].T)
-
-    def _knots(self, pose: Vector) -> NDArray[np.int_]:
-        knot = ((pose - self._lower) / self._step).astype(int)
-        return np.asarray(np.minimum(np.maximum(knot, 0), _KNOTS - 2))
+    def linearised(self, pose: Vector) -> tuple[Vector, Vector]:
+        """`qpos`, and how far each joint (a row) moves there per unit of each servo (a column)."""
+        above = pose - self._lower
+        knot = np.minimum(np.maximum((above / self._step).astype(int), 0), _KNOTS - 2)
+        at_knots, slopes = self._curves[self._rows, knot], self._slopes[self._rows, knot]
+        return self._base + at_knots.sum(axis=0) + (above - knot * self._step) @ slopes, slopes.T
 
 
 def _is_coupled(model: mujoco.MjModel, joint: int) -> bool:

@@ -164,7 +164,8 @@ class Anatomy:
             shares[:1] = knuckle_share
             wanted[bends] += np.sign(self._data.xaxis[bends, 1]) * shares * curl
         for _ in range(4):
-            step = np.linalg.lstsq(coupling.slopes(pose), wanted - coupling.qpos(pose))[0]
+            qpos, slopes = coupling.linearised(pose)
+            step = np.linalg.lstsq(slopes, wanted - qpos)[0]
             pose = np.clip(pose + step, servos.lower, servos.upper)
         return dict(zip(servos.names, pose.round(6).tolist(), strict=True))
 

@@ -174,7 +174,7 @@ class StrokePlanner:
         A tip's x and y are its centre's, and its z is its lowest point's.
         """
         model, data, coupling = self._model, self._data, self._fingers.coupling
-        data.qpos = coupling.qpos(pose)
+        data.qpos, slopes = coupling.linearised(pose)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         tips, rows = np.empty((len(fingers), 3)), np.empty((len(fingers), 3, model.nv))
@@ -186,4 +186,4 @@ class StrokePlanner:
             for part, local in ((slice(0, 2), centre), (slice(2, 3), lowest)):
                 mujoco.mj_jac(model, data, jacobian, None, point := origin + axes @ local, body)
                 tips[place, part], rows[place, part] = turn[part] @ point, turn[part] @ jacobian
-        return tips, rows @ coupling.slopes(pose)
+        return tips, rows @ slopes
