@@ -144,7 +144,8 @@ class TrayView:
         """The window of a depth event, in m. ValueError if the camera is set up otherwise."""
         image, c = pixels(data), self.calibration
         lens = data.get("intrinsics", ())
-        if image.shape[::-1] != c.resolution or not np.allclose(lens, c.intrinsics, atol=1):
+        same_lens = tuple(lens) == c.intrinsics or np.allclose(lens, c.intrinsics, atol=1)
+        if image.shape[::-1] != c.resolution or not same_lens:
             raise ValueError("the camera's resolution or lens is not the calibrated one")
         depth: Image = image[self._window].astype(np.float32) * np.float32(data["depth_scale"])
         return depth
@@ -185,8 +186,8 @@ class TrayView:
         own, nearest = depth[at], cv2.erode(depth, _NEIGHBOURS)[at]
         surface = np.where(own - nearest > EDGE_JUMP, nearest, own)
         beyond, above = self._locate(self._rays[at], surface)
-        within, near = np.zeros_like(changed), np.zeros_like(changed)
-        height, area = np.zeros_like(depth), np.zeros_like(depth)
+        within, near = np.zeros((2, *depth.shape), bool)
+        height, area = np.zeros((2, *depth.shape), depth.dtype)
         areas = surface**2 * self._cm2
         close = (beyond <= RIM) & (above <= self._tallest + CLEARANCE)
         slack, ceiling = WALL_SLACK, self._height + HEADROOM

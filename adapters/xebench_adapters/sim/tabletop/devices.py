@@ -8,6 +8,7 @@ from xebench_adapters.cameras.tray import Tray
 from xebench_adapters.sim.devices import Hand, Sensor, Servos, Touch, colour_cameras
 from xebench_adapters.sim.simulation import Simulation
 from xebench_adapters.sim.tabletop.camera import CAMERA
+from xebench_adapters.sim.tabletop.depth import Window
 from xebench_adapters.sim.tabletop.physics import Tabletop
 
 OBJECT_HZ = 50.0
@@ -28,14 +29,15 @@ class _Arm(Servos, Arm):
 class _Camera(Sensor):
     """It also records what is truly there, which neither the scorer nor a policy sees."""
 
-    def __init__(self, world: Simulation, table: Tabletop) -> None:
+    def __init__(self, world: Simulation, table: Tabletop, tray_window: Window) -> None:
         topics = (depth_topic(CAMERA),)
         super().__init__(world, "camera", "simulated depth camera", topics, table.lens.hz)
-        self._table = table
+        self._table, self._tray_window = table, tray_window
         world.every(OBJECT_HZ, self._tell_truth, (OBJECT,))
 
     def sample(self, now_ns: int) -> None:
-        self.events.append(self._table.image(now_ns))
+        whole = self.world.heeds(self.info.topics[0])  # or else only the tray's scorer looks
+        self.events.append(self._table.image(now_ns, None if whole else self._tray_window))
 
     def _tell_truth(self, now_ns: int) -> None:
         if truth := self._table.truth():
@@ -48,7 +50,7 @@ def table_devices(world: Simulation, table: Tabletop, hz: float) -> list[Device]
         Hand(world, table.scene.limbs["hand"], hz),
         _Arm(world, table, hz),
         Touch(world, table.scene.fingers, hz),
-        _Camera(world, table),
+        _Camera(world, table, calibration.window),
         *colour_cameras(world),
         Tray("sim", lambda: calibration),
     ]

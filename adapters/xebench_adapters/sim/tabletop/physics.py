@@ -13,13 +13,14 @@ from xebench.models import Event
 from xebench.rig.devices import Vector
 from xebench.tasks.layout import REFERENCE_TABLE, TableLayout
 from xebench.tray.images import depth_event
-from xebench.tray.view import TrayCalibration, rays
+from xebench.tray.view import TrayCalibration
 from xebench_adapters.sim.colour.dressing import add_zone
 from xebench_adapters.sim.colour.renderer import Renderer, View
 from xebench_adapters.sim.models.robot import ArmModel, HandModel
 from xebench_adapters.sim.mujoco_physics import MujocoPhysics
 from xebench_adapters.sim.physics import Camera, Placement
 from xebench_adapters.sim.tabletop.camera import CAMERA, TO_WORLD, CameraSettings, eye_for
+from xebench_adapters.sim.tabletop.depth import DepthImager, Window
 from xebench_adapters.sim.tabletop.objects import object_shape
 from xebench_adapters.sim.tabletop.scene import TRAY_FLOOR, table_scene
 
@@ -48,9 +49,8 @@ class Tabletop(MujocoPhysics):
         self.lens, self.layout, self._eye = lens, layout, eye_for(layout)
         self._objects = {name: object_shape(name, h) for name, h in layout.object_heights.items()}
         self.object_id: str | None = None
-        v, u = np.ogrid[: lens.height, : lens.width]
-        self._rays = (rays(lens.intrinsics, u, v) @ TO_WORLD.T).ravel()
         model = self.model
+        self._imager = DepthImager(model, self.data, lens, self._eye)
         self._robot = model.body_rootid[model.geom_bodyid] == model.body_rootid[1]
 
     def lay_out(self, placement: Placement) -> None:
@@ -99,25 +99,11 @@ class Tabletop(MujocoPhysics):
 
     def depth(self) -> Vector:
         """Distances in m along the optical axis, and -1 where a ray meets nothing."""
-        count = len(self._rays) // 3
-        hit, depth = np.empty(count, np.int32), np.empty(count)
-        arguments = (
-            self._eye,
-            self._rays,
-            None,
-            True,
-            -1,
-            hit,
-            depth,
-            None,
-            count,
-            mujoco.mjMAXVAL,
-        )
-        mujoco.mj_multiRay(self.model, self.data, *arguments)
-        return depth.reshape(self.lens.height, self.lens.width)
+        return self._imager.depth()
 
-    def image(self, stamp_ns: int) -> Event:
-        return depth_event(CAMERA, stamp_ns, self.depth(), self.lens.intrinsics)
+    def image(self, stamp_ns: int, window: Window | None = None) -> Event:
+        """The depth camera's event. With a `window`, only that part of it is up to date."""
+        return depth_event(CAMERA, stamp_ns, self._imager.depth(window), self.lens.intrinsics)
 
     def truth(self) -> dict[str, Any] | None:
         """The object's state, if there is one. `inside` is down between the tray's walls."""
