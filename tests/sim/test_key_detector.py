@@ -12,7 +12,7 @@ def travel(keyboard, **millimetres):
     rows = np.zeros((len(next(iter(millimetres.values()))), len(keyboard.keys)))
     for column, depths in millimetres.items():
         rows[:, int(column[1:])] = np.array(depths) / 1000
-    return rows
+    return rows.tolist()
 
 
 def seen(events):

@@ -16,7 +16,7 @@ from xebench.rig.fingertips import HandKinematics
 from xebench.rig.poses import Poses
 from xebench.topics import KEY_PLACEMENT, SCENE_GEOMETRY, SCENE_POSES, TACTILE, state_topic
 from xebench.tray.images import colour_event, colour_topic
-from xebench_adapters.sim.keys import Keyboard, KeyDetector
+from xebench_adapters.sim.keys import Keyboard, KeyDetector, Travel
 from xebench_adapters.sim.physics import SCENE_SET, Camera, Physics
 from xebench_adapters.sim.simulation import Simulation
 
@@ -254,7 +254,7 @@ class Keys(Sensor):
     def unready(self) -> str | None:
         return next((f"{key} is held down" for key in self._detector.held), None)
 
-    def _detect(self, travel: Vector, first_ns: int, step_ns: int) -> None:
+    def _detect(self, travel: Travel, first_ns: int, step_ns: int) -> None:
         self.events += self._detector.feed(travel, first_ns, step_ns)
 
 

@@ -1,18 +1,21 @@
 """The bench's keyboards, and the one detector that turns key travel into events."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from operator import attrgetter
 from typing import Any, Literal
 
 from xebench.body import SECOND
 from xebench.models import Event
-from xebench.rig.devices import Vector
 from xebench.tasks.layout import Layout
 from xebench.topics import KEYBOARD, MIDI
 from xebench_adapters.layouts import key_device, keys_under_fingers
 
 Triple = tuple[float, float, float]
+Travel = list[list[float]]
+"""How far the keys are down in m, with a row for each step and a column for each key."""
 
 SLOWEST, FASTEST = 0.01, 1.0
 """The key speeds, in m/s, of MIDI velocities 1 and 127. The curve between is logarithmic."""
@@ -133,16 +136,20 @@ class KeyDetector:
     def held(self) -> list[str | int]:
         return [self._keyboard.keys[key].name for key in sorted(self._down)]
 
-    def feed(self, travel: Vector, first_ns: int, step_ns: int) -> list[Event]:
-        """`travel` is in m, with a row for each step from `first_ns` and a column for each key."""
+    def feed(self, travel: Travel, first_ns: int, step_ns: int) -> list[Event]:
+        """The events of some steps, the first of which is at `first_ns`."""
         up_at = self._keyboard.up_at
         events: list[Event] = []
-        for key, depths in enumerate(travel.T.tolist()):
-            if key in self._begun_ns or max(depths) >= up_at:
-                events += self._follow(key, depths, first_ns, step_ns)
-        return sorted(events, key=attrgetter("timestamp_ns")) if events else events
+        if self._begun_ns or max(chain.from_iterable(travel)) >= up_at:
+            for key, depths in enumerate(zip(*travel, strict=True)):
+                if key in self._begun_ns or max(depths) >= up_at:
+                    events += self._follow(key, depths, first_ns, step_ns)
+            events.sort(key=attrgetter("timestamp_ns"))
+        return events
 
-    def _follow(self, key: int, depths: list[float], first_ns: int, step_ns: int) -> list[Event]:
+    def _follow(
+        self, key: int, depths: Sequence[float], first_ns: int, step_ns: int
+    ) -> list[Event]:
         board, events = self._keyboard, []
         for step, depth in enumerate(depths):
             now_ns = first_ns + step * step_ns

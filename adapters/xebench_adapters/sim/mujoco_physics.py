@@ -12,6 +12,7 @@ from xebench.errors import DeviceFault
 from xebench.rig.devices import Vector
 from xebench_adapters.sim.colour.dressing import add_keyboard
 from xebench_adapters.sim.colour.renderer import Renderer, View
+from xebench_adapters.sim.keys import Travel
 from xebench_adapters.sim.physics import Camera, Physics, Placement
 from xebench_adapters.sim.scene import KEYBOARD, Scene
 from xebench_adapters.sim.shapes import Shapes
@@ -71,13 +72,13 @@ class MujocoPhysics(Physics):
     def command(self, role: str, targets: Vector) -> None:
         self._targets[role][:] = targets
 
-    def advance(self, steps: int) -> Vector:
-        model, data, now, step = self.model, self.data, self._travel, mujoco.mj_step
-        travel = np.empty((steps, len(now)))
+    def advance(self, steps: int) -> Travel:
+        model, data, step, read_keys = self.model, self.data, mujoco.mj_step, self._travel.tolist
+        travel = []
         try:
-            if travel.size:
-                for row in range(steps):
-                    travel[row] = now
+            if self._travel.size:
+                for _ in range(steps):
+                    travel.append(read_keys())
                     step(model, data)
             else:
                 step(model, data, steps)

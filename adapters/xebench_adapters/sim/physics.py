@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from xebench.rig.devices import Vector
 from xebench.scenes import Drawn
-from xebench_adapters.sim.keys import Triple
+from xebench_adapters.sim.keys import Travel, Triple
 
 SCENE_SET = "xebench-sim-2"
 """Renamed whenever a change to the bench, the placements or a built-in body could move a result."""
@@ -92,8 +92,8 @@ class Physics(Protocol):
     def command(self, role: str, targets: Vector) -> None:
         """Set the servos' position targets."""
 
-    def advance(self, steps: int) -> Vector:
-        """Each key's travel in m, a row a step. Raises DeviceFault if the simulation blew up."""
+    def advance(self, steps: int) -> Travel:
+        """Take some steps. With no keys, there need be no rows. DeviceFault if it blew up."""
 
     def joint_state(self, role: str) -> tuple[Vector, Vector, Vector]:
         """New arrays of each servo's position, velocity and effort."""

@@ -14,6 +14,7 @@ from xebench.errors import DeviceFault
 from xebench.rig.devices import Bench, Vector
 from xebench.scenes import Drawn, draw
 from xebench_adapters.layouts import table_layout
+from xebench_adapters.sim.keys import Travel
 from xebench_adapters.sim.physics import Camera, Physics, Placement, place
 
 MAX_CATCH_UP_NS = 100_000_000
@@ -46,7 +47,7 @@ class Simulation:
         """Whether the cameras open at the first reset, and not when they connect."""
         self.behind_ns = 0
         """How much of the wall's time has been let go since the last reset."""
-        self.on_travel: Callable[[Vector, int, int], None] | None = None
+        self.on_travel: Callable[[Travel, int, int], None] | None = None
         """Called with the keys' travel, the stamp of its first row, and the step."""
         self._objects = table_layout(bench.layout).object_heights
         self._now_ns = SECOND
@@ -162,7 +163,7 @@ class Simulation:
     def _run(self, until_ns: int) -> None:
         """Step to the first instant at or after `until_ns`, in as few batches as can be."""
         step_ns, first_ns = self.physics.step_ns, self._now_ns
-        travel = []
+        travel: Travel = []
         while (now_ns := self._now_ns) < until_ns:
             if not self._running:
                 self._now_ns = until_ns
@@ -171,14 +172,14 @@ class Simulation:
             steps = -((now_ns - stop_ns) // step_ns)
             self._now_ns = end_ns = now_ns + steps * step_ns
             try:
-                travel.append(self.physics.advance(steps))
+                travel += self.physics.advance(steps)
             except DeviceFault as fault:
                 self.fault, self._running = fault, False
                 continue
             if end_ns >= self._sample_due_ns:
                 self._sample(end_ns)
         if travel and self.on_travel:
-            self.on_travel(np.concatenate(travel), first_ns + step_ns, step_ns)
+            self.on_travel(travel, first_ns + step_ns, step_ns)
 
     def _sample(self, now_ns: int) -> None:
         next_ns = _NEVER

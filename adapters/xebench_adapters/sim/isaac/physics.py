@@ -12,6 +12,7 @@ from xebench.body import SECOND
 from xebench.errors import DeviceFault
 from xebench.rig.devices import Vector
 from xebench_adapters.sim.isaac.export import usd_name
+from xebench_adapters.sim.keys import Travel
 from xebench_adapters.sim.models.robot import servo_moment
 from xebench_adapters.sim.physics import Physics, Placement
 from xebench_adapters.sim.scene import Scene
@@ -82,13 +83,13 @@ class IsaacPhysics(Physics):
                 target=self._row(targets[~self._on_joints]), fixed_tendon_ids=self._tendons
             )
 
-    def advance(self, steps: int) -> Vector:
-        travel = np.empty((steps, len(self._key_joints)))
-        for row in travel:
+    def advance(self, steps: int) -> Travel:
+        travel = []
+        for _ in range(steps):
             self._scene.write_data_to_sim()
             self._sim.step(render=False)
             self._scene.update(self.step_ns / SECOND)
-            row[:] = _values(self._keys.data.joint_pos)[self._key_joints]
+            travel.append(_values(self._keys.data.joint_pos)[self._key_joints].tolist())
         if not np.isfinite([*travel[-1], *_values(self._hand.data.joint_pos)]).all():
             detail = "the simulation broke down; check the model's gains and masses"
             raise DeviceFault("simulation_unstable", detail)
