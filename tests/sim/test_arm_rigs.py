@@ -7,6 +7,9 @@ import pytest
 from sim_support import Flailing, Run, Script, rig_file
 from table_support import HOME, OBJECT_HEIGHTS, TRAY_CENTRE, ZONE_A
 from xebench.models import Action
+from xebench.rig.assembly import Assembly
+from xebench.rig.file import Limits
+from xebench.rig.gate import Gate
 from xebench.topics import OBJECT, TRAY
 from xebench_adapters.sim.models.arm import ArmShape, build_arm
 from xebench_adapters.sim.models.hand import SHAPES, build_hand
@@ -143,3 +146,17 @@ def test_sim_arm_places_each_object_in_four_of_five_trials_and_the_camera_agrees
     assert min(run.summary["success_rate_by_object"].values()) >= 0.8
     for index, trial in enumerate(run.trials):
         assert run.events(OBJECT, index=index)[-1].data["inside"] == trial["success"]
+
+
+def test_the_gate_refuses_a_swing_that_leaves_the_workspace_only_on_its_way():
+    with Assembly("sim-arm", TASK) as assembly:
+        arm = assembly.followers["arm"].gate.actuator
+        gate = Gate(arm, Limits(workspace_max=(0.34, 0.4, 0.6)), assembly.period_ns)
+        waist = np.eye(6)[0]
+        gate.sent = arm.position() - 0.5 * waist
+        goal = gate.sent + 0.1 * waist
+        gate.check_path([goal])
+        goal += 0.9 * waist
+        assert arm.palm(goal)[0][0] < 0.34
+        with pytest.raises(ValueError, match="leave the workspace"):
+            gate.check_path([goal])

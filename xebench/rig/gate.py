@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class Gate:
         self._period_ns = period_ns
         self._sent_ns = 0
         self._stops = 0
+        # A goal is checked, timed and sent, and is then where the next motion starts.
+        self._recent_palm = lru_cache(maxsize=8)(self._find_palm)
         self._commanding, self._stopping = threading.Lock(), threading.Lock()
 
     def open(self, now_ns: int) -> None:
@@ -65,23 +68,24 @@ class Gate:
         if self.arm is None:
             return
         start = self.sent
-        allowed = self._outside(self.arm.palm(start)[0]) + 1e-6
+        allowed = self._outside(self._palm(start)) + 1e-6
         for end in waypoints:
-            steps = int(np.abs(end - start).max() / _PATH_STEP) + 1
-            for joints in np.linspace(start, end, steps + 1)[1:]:
-                if self._outside(position := self.arm.palm(joints)[0]) > allowed:
+            way = end - start
+            steps = int(_largest(way) / _PATH_STEP) + 1
+            for step in range(1, steps + 1):
+                position = self._palm(end if step == steps else start + way / steps * step)
+                if self._outside(position) > allowed:
                     where = np.round(position, 3).tolist()
                     raise ValueError(f"the palm would leave the workspace at {where}")
             start = end
 
     def seconds(self, start: Vector, end: Vector) -> float:
         """The least time that the limits allow between two poses."""
-        needed = np.abs(end - start) / self.speed
-        least: float = needed.item(needed.argmax())  # `max`, in a third of the time
+        least = _largest((end - start) / self.speed)
         if self.arm is None:
             return least
-        distance = np.linalg.norm(self.arm.palm(end)[0] - self.arm.palm(start)[0])
-        return max(least, float(distance) / self._limits.palm_speed)
+        way = self._palm(end) - self._palm(start)
+        return max(least, math.sqrt(way.dot(way)) / self._limits.palm_speed)
 
     def send(self, goal: Vector, now_ns: int) -> bool:
         """Command as much of the way to an admitted goal as the speed allows; True if all of it.
@@ -109,6 +113,22 @@ class Gate:
         with self._stopping:
             self.actuator.stop()
 
+    def _palm(self, joints: Vector) -> Vector:
+        """Where an arm's palm is at these joint angles, in m."""
+        return self._recent_palm(tuple(joints.tolist()))
+
+    def _find_palm(self, joints: tuple[float, ...]) -> Vector:
+        assert self.arm
+        return np.array(self.arm.palm(np.array(joints))[0])
+
     def _outside(self, position: Vector) -> float:
         low, high = self._limits.workspace_min, self._limits.workspace_max
-        return math.dist(position.tolist(), np.minimum(np.maximum(position, low), high).tolist())
+        point = position.tolist()
+        return math.dist(point, [*map(min, map(max, point, low), high)])
+
+
+def _largest(values: Vector) -> float:
+    """The largest magnitude, or NaN if there is one. This takes a third of the time of `max`."""
+    sizes = np.abs(values)
+    largest: float = sizes.item(sizes.argmax())
+    return largest
