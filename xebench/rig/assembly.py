@@ -147,8 +147,10 @@ class Assembly:
     @property
     def has_motors(self) -> bool:
         """Whether a hand or an arm goes on by itself, as a simulated one does not."""
-        infos = (device.info for device in self.devices.values() if abilities_of(device).actuator)
-        return any(info.origin in ("real", "emulated") for info in infos)
+        return any(
+            device.info.origin in ("real", "emulated") and abilities_of(device).actuator
+            for device in self.devices.values()
+        )
 
     @property
     def actuators(self) -> dict[str, str]:
@@ -268,12 +270,15 @@ class Assembly:
         call that has no earlier evidence left to hand over."""
         self.check()
         stalled = self._switch.silent_s > _STALL_S
-        if any(gate.is_open for gate in self._gates):
-            self._switch.beat()
+        for gate in self._gates:
+            if gate.is_open:
+                self._switch.beat()
+                break
         events: list[Event] = []
         try:
             for name, source in self._sources.items():
-                events += self.device_clocks.feed(name, source.read())
+                if found := source.read():
+                    events += self.device_clocks.feed(name, found)
             for watcher in self._watchers:
                 watcher.watch(events)
                 events += watcher.read()
@@ -287,8 +292,11 @@ class Assembly:
 
     def advance(self) -> list[Event]:
         """Send the commands that are due, and return them as events."""
-        followers = self.followers.values()
-        return [event for each in followers for event in each.advance(self.clock.now_ns())]
+        events = []
+        for follower in self.followers.values():
+            if follower.moving:
+                events += follower.advance(self.clock.now_ns())
+        return events
 
     def _drain(self, name: str, source: Device) -> list[Event]:
         events = []

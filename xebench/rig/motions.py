@@ -1,10 +1,10 @@
 """Actions as joint motions, worked out from a body's poses."""
 
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from xebench import actions
 from xebench.body import SECOND
@@ -36,11 +36,10 @@ OPEN_UP_TO = 0.25
 """A hand that is measured no further than this into any grasp counts as open."""
 
 
-@dataclass
-class Motion:
+class Motion(msgspec.Struct):
     """What one action makes the body do: each actuator's segments, or a pause in s."""
 
-    segments: dict[str, list[Segment]] = field(default_factory=dict)
+    segments: dict[str, list[Segment]] = {}
     """By role: "hand", "arm"."""
     blocks: bool = False
     """Whether the next action waits for the segments to end."""

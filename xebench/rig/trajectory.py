@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from xebench.body import SECOND
 from xebench.models import Event
@@ -12,13 +13,12 @@ from xebench.rig.gate import Gate
 from xebench.topics import command_topic
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(msgspec.Struct, frozen=True):
     """A straight move in joint space, which takes `seconds` or as long as the limits need."""
 
     goal: Vector
     seconds: float = 0.0
-    labels: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, Any] = {}
     """Recorded with each command of the segment."""
     until: Callable[[Vector, int], bool] | None = None
     """Makes the segment a wait of at most `seconds`, which ends once this is true of the measured

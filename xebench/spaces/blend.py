@@ -17,7 +17,7 @@ class Blend:
     def amounts(self, pose: Vector) -> dict[str, float]:
         if not self.steps:
             return {}
-        return dict(zip(self.steps, (self._gauges @ (pose - self.base)).tolist(), strict=True))
+        return dict(zip(self.steps, self._gauges.dot(pose - self.base).tolist(), strict=True))
 
     def pose(self, amounts: dict[str, float]) -> Vector:
         for name in amounts.keys() - self.steps.keys():

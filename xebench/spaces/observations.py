@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ def state_vectors(
 ) -> dict[str, NDArray[np.float32]]:
     """By key, each of the map's states: a vector for one moment, or a row for each of many."""
     vectors = {}
-    moments = np.shape(readings.elapsed_s) if readings else ()
+    moments = np.asarray(readings.elapsed_s).shape if readings else ()
     for state in policy_map.states:
         vector = vectors[state.key] = np.zeros((*moments, state.size), np.float32)
         for slot, value in state.fill:
@@ -103,11 +104,11 @@ def state_vectors(
             if slots:
                 values = _reading(readings, name, len(slots))
                 in_frame = policy_map.frame.convert(values, True) if name == "palm" else values
-                vector[..., slots] = in_frame
+                vector[..., _places(*slots)] = in_frame
         if state.fingertips:
             offsets = tip_offsets(body, _reading(readings, "fingertips", None))
             for finger, tip in state.fingertips.items():
-                vector[..., list(tip)] = offsets[finger]
+                vector[..., _places(*tip)] = offsets[finger]
         for name, slot in (state.touch or {}).items():
             vector[..., slot] = readings.touch.get(name, 0)
         if state.elapsed is not None:
@@ -115,6 +116,13 @@ def state_vectors(
         if state.contacts is not None:
             vector[..., state.contacts] = readings.contacts
     return vectors
+
+
+@cache
+def _places(*slots: int) -> slice | list[int]:
+    """Slots as an index. Most lie in a row, and a slice is filled several times as quickly."""
+    first, end = slots[0], slots[-1] + 1
+    return slice(first, end) if slots == tuple(range(first, end)) else list(slots)
 
 
 def _reading(readings: Readings, name: str, count: int | None) -> NDArray[np.float64]:

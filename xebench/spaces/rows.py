@@ -1,5 +1,6 @@
 """From a policy's row of numbers to an action, and back."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def usable_rows(policy_map: PolicyMap, chunk: Any) -> Rows:
             f"the actions have the shape {rows.shape}, and the map's `action.size` asks for "
             f"(n, {size})"
         )
-    if not np.isfinite(rows).all():
+    if not all(map(math.isfinite, rows.ravel().tolist())):
         raise ValueError("the actions are not all finite")
     return rows[: policy_map.horizon]
 
@@ -34,24 +35,29 @@ def to_action(
     policy_map: PolicyMap, row: Rows, grasp_type: str, at_ns: int | None = None
 ) -> Action:
     """What a row commands. The action never holds up the next one."""
-    slots = policy_map.action
+    slots, values = policy_map.action, row.tolist()
     if slots.fingers:
-        amounts = row[list(slots.fingers)].clip(0, 1).tolist()
+        amounts = [_share(values[slot]) for slot in slots.fingers]
         return Action("fingers", dict(zip(FINGERS, amounts, strict=True)), at_ns=at_ns)
     parameters: dict[str, Any]
     if slots.fingertips:
-        parameters = {finger: row[list(at)].tolist() for finger, at in slots.fingertips.items()}
+        parameters = {f: [values[slot] for slot in at] for f, at in slots.fingertips.items()}
         return Action("fingertips", parameters, at_ns=at_ns)
     joints = {"hand": slots.hand, "arm": slots.arm}
-    kind, parameters = "joints", {key: row[at].tolist() for key, at in joints.items() if at}
+    kind = "joints"
+    parameters = {key: [values[slot] for slot in at] for key, at in joints.items() if at}
     if slots.closure is not None:
-        closure = float(row[slots.closure].clip(0, 1))
+        closure = _share(values[slots.closure])
         kind, parameters = "grasp", {"grasp_type": grasp_type, "closure": closure, "wait": False}
     if slots.palm:
         pose = policy_map.frame.convert(row[slots.palm], to_server=False).tolist()
         kind = "move_eef"
         parameters |= {"position": pose[:3], "rotation": pose[3:], "wait": False}
     return Action(kind, parameters, at_ns=at_ns)
+
+
+def _share(value: float) -> float:
+    return min(max(value, 0.0), 1.0)
 
 
 def to_row(policy_map: PolicyMap, action: Action) -> Rows | None:
