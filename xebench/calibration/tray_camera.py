@@ -15,7 +15,7 @@ from xebench.models import Event
 from xebench.recording.images import pixels, rgb
 from xebench.rig.assembly import Assembly
 from xebench.rig.devices import Device
-from xebench.tray.images import depth_topic
+from xebench.tray.images import depth_topic, distortion_problem
 from xebench.tray.view import Image
 
 with extra("rig"):
@@ -72,6 +72,8 @@ def take_reading(camera: Device, object_id: str | None) -> list[Event]:
         time.sleep(0.02)
         events += camera.read()
         depths = [at for at, event in enumerate(events) if event.topic.endswith("/depth")]
+    if problem := distortion_problem(events[depths[-1]].data):
+        raise InputError(problem)
     return events[depths[WARM_UP_FRAMES - 1] + 1 :]
 
 

@@ -10,6 +10,8 @@ from xebench.models import Event
 from xebench.topics import CAMERA_PREFIX
 
 MILLIMETRE = 0.001
+DISTORTION = "distortion"
+"""The field of a depth event that names a lens's distortion which is still in the image."""
 
 
 def depth_topic(camera: str) -> str:
@@ -43,6 +45,16 @@ def depth_event(
     data = _raw(depth.astype("<u2", copy=False), "16UC1")
     data |= {"depth_scale": scale, "intrinsics": [float(value) for value in intrinsics]}
     return Event(depth_topic(camera), stamp_ns, data)
+
+
+def distortion_problem(depth: dict[str, Any]) -> str | None:
+    """Why a depth event's data is no pinhole's, so that no tray can be measured in it."""
+    if DISTORTION not in depth:
+        return None
+    return (
+        f"xebench cannot undo the distortion of the tray camera's lens ({depth[DISTORTION]}); "
+        "give it rectified images"
+    )
 
 
 def colour_event(camera: str, stamp_ns: int, rgb: NDArray[np.uint8]) -> Event:

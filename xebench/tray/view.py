@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from xebench.loading import extra
 from xebench.recording.images import pixels
+from xebench.tray.images import distortion_problem
 
 with extra("rig"):
     import cv2
@@ -142,6 +143,8 @@ class TrayView:
 
     def depth(self, data: dict[str, Any]) -> Image:
         """The window of a depth event, in m. ValueError if the camera is set up otherwise."""
+        if problem := distortion_problem(data):
+            raise ValueError(problem)
         image, c = pixels(data), self.calibration
         lens = data.get("intrinsics", ())
         same_lens = tuple(lens) == c.intrinsics or np.allclose(lens, c.intrinsics, atol=1)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from xebench.models import Event
 from xebench.recording.images import damaged
 from xebench.rig.devices import Bench, Device
-from xebench.tray.images import colour_event, colour_topic, depth_event, depth_topic
+from xebench.tray.images import DISTORTION, colour_event, colour_topic, depth_event, depth_topic
+from xebench_adapters.cameras.lens import Undistortion
 from xebench_adapters.cameras.opencv import JPEG_QUALITY
 from xebench_adapters.cameras.v4l2 import opencv
 from xebench_adapters.emulators.faults import Faults
@@ -18,6 +19,7 @@ from xebench_adapters.emulators.plug import Unplugging
 from xebench_adapters.emulators.ros.sensors import RosCameraEmulator
 from xebench_adapters.emulators.world import World
 from xebench_adapters.ros.device import RosSensor
+from xebench_adapters.ros.lens import Lens
 from xebench_adapters.ros.settings import RosDriver, require_topic_names
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
@@ -43,8 +45,10 @@ class RosCameraDriver(RosDriver, frozen=True, kw_only=True):
     depth_topic: str | None = None
     camera_info_topic: str | None = None
     """That of the depth image."""
+    rectified: bool | None = None
+    """Whether the images come without distortion. By default, if `depth_topic` has `_rect`."""
     format: Literal["jpeg", "raw"] = "jpeg"
-    """How raw colour images are recorded. Compressed ones are kept as they come."""
+    """How colour is recorded. Compressed images that need no undistorting stay as they come."""
     emulator: Faults = msgspec.field(default_factory=Faults)
 
     def __post_init__(self) -> None:
@@ -85,21 +89,39 @@ class RosCamera(RosSensor):
         topics = tuple(ours for ours, theirs in wanted.items() if theirs)
         super().__init__(settings.info("camera", topics, bench), settings, emulator)
         self._name, self._settings, self._cv2 = name, settings, opencv()
-        self._lens: Any = None
+        self._camera_info: Any = None
+        self._lens: Lens | None = None
+        self._undistortion: Undistortion | None = None
 
     def subscribe(self) -> None:
         settings, subscriptions = self._settings, self.subscriptions
         if settings.depth_topic and (topic := settings.camera_info_topic):
-            self._lens = None
+            self._camera_info = None
             found = subscriptions.find(topic, [CAMERA_INFO])
-            subscriptions.node.subscribe(topic, found, lambda lens: setattr(self, "_lens", lens))
-            if not subscriptions.wait(lambda: self._lens is not None):
+            subscriptions.node.subscribe(topic, found, self._take_camera_info)
+            if not subscriptions.wait(lambda: self._camera_info is not None):
                 raise OSError(f"{topic} is silent; check that {found.node} is active")
-            if not self._lens.k[0] > 0:
+            if not self._camera_info.k[0] > 0:
                 raise OSError(f"{topic} has no focal length; calibrate the camera")
             subscriptions.add(settings.depth_topic, [IMAGE], self._take_depth, whole=True)
         if topic := settings.image_topic:
             subscriptions.add(topic, [IMAGE, COMPRESSED_IMAGE], self._take_colour, whole=True)
+
+    def _take_camera_info(self, message: Any) -> None:
+        rectified = self._settings.rectified
+        if rectified is None:
+            rectified = "_rect" in str(self._settings.depth_topic)
+        self._camera_info, lens = message, Lens.of(message, rectified)
+        if lens != self._lens:
+            project = lens.projection() if lens.intrinsics[0] > 0 else None
+            self._undistortion = project and Undistortion(lens.size, lens.intrinsics, project)
+            self._lens = lens
+
+    def _undistortion_of(self, colour: Any) -> Undistortion | None:
+        """The depth's lens is the colour's too only where both are in one optical frame."""
+        if self._undistortion and colour.header.frame_id == self._camera_info.header.frame_id:
+            return self._undistortion
+        return None
 
     def _take_colour(self, message: Any, arrived_ns: int, ticks: dict[str, int]) -> None:
         data = self._raw(message) if hasattr(message, "encoding") else self._compressed(message)
@@ -118,7 +140,12 @@ class RosCamera(RosSensor):
                 "and PNG colour is read; name the raw topic"
             )
         data = {"format": kind, "data": bytes(message.data)}
-        return None if damaged(data) else data
+        if damaged(data):
+            return None
+        if not self._undistortion_of(message):
+            return data
+        bgr = self._cv2.imdecode(np.frombuffer(message.data, np.uint8), self._cv2.IMREAD_COLOR)
+        return None if bgr is None else self._recorded(message, bgr)
 
     def _raw(self, message: Any) -> dict[str, Any] | None:
         _require_encoding(self._settings.image_topic, message, list(_COLOUR))
@@ -126,6 +153,12 @@ class RosCamera(RosSensor):
         if (image := _pixels(message, "u1", channels)) is None:
             return None
         bgr = cv2.cvtColor(image, getattr(cv2, conversion)) if conversion else image
+        return self._recorded(message, bgr)
+
+    def _recorded(self, message: Any, bgr: NDArray[Any]) -> dict[str, Any]:
+        cv2, undistortion = self._cv2, self._undistortion_of(message)
+        if undistortion and self._lens and bgr.shape[1::-1] == self._lens.size:
+            bgr = undistortion.colour(bgr)
         if self._settings.format == "raw":
             return colour_event(self._name, 0, bgr[..., ::-1]).data
         jpeg = cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1]
@@ -134,16 +167,21 @@ class RosCamera(RosSensor):
     def _take_depth(self, message: Any, arrived_ns: int, ticks: dict[str, int]) -> None:
         settings, lens = self._settings, self._lens
         _require_encoding(settings.depth_topic, message, list(_DEPTH))
-        if (lens.width, lens.height) != (message.width, message.height):
+        assert lens
+        if lens.size != (message.width, message.height):
             raise OSError(
-                f"{settings.camera_info_topic} is for {lens.width}×{lens.height} pixels, and "
+                f"{settings.camera_info_topic} is for {lens.size[0]}×{lens.size[1]} pixels, and "
                 f"{settings.depth_topic} has {message.width}×{message.height}; name its own"
             )
         if (depth := _pixels(message, _DEPTH[message.encoding], 1)) is None:
             self.counts["bad_frames"] += 1
             return
-        fx, _, cx, _, fy, cy = lens.k[:6]
-        event = depth_event(self._name, arrived_ns, depth[..., 0], (fx, fy, cx, cy))
+        depth = depth[..., 0].astype(depth.dtype.newbyteorder("="), copy=False)
+        if self._undistortion:
+            depth = self._undistortion.depth(depth)
+        event = depth_event(self._name, arrived_ns, depth, lens.intrinsics)
+        if lens.model and not self._undistortion:
+            event.data[DISTORTION] = f"{lens.model} with {len(lens.coefficients)} coefficients"
         event.data.update(ticks)
         self.emit(event)
 
