@@ -13,7 +13,7 @@ from xebench.actions import idle
 from xebench.body import SECOND
 from xebench.errors import Halt, InputError, XebenchError
 from xebench.models import Action, Observation
-from xebench.policies import require_topics
+from xebench.policies import require_topics, topics_of
 from xebench.policies.endpoint import Endpoint
 from xebench.policies.failures import (
     READY_WITHIN_S,
@@ -24,10 +24,12 @@ from xebench.policies.failures import (
 )
 from xebench.policies.server_fit import check_server_fits
 from xebench.policies.servers import client_for, server_error
+from xebench.results.credentials import HIDDEN
 from xebench.results.record import RunFields
 from xebench.spaces.observations import Inputs, blank_inputs, observe
 from xebench.spaces.policy_map import PolicyMap
 from xebench.spaces.rows import to_action, usable_rows
+from xebench.topics import CAMERA_PREFIX
 
 FIRST_READINGS_NS = 2 * SECOND
 
@@ -50,6 +52,19 @@ def _seed(observation: Observation) -> int:
     """The trial's seed. A real trial has none, and gets one from its id."""
     metadata = observation.metadata
     return int(metadata.get("seed", zlib.crc32(str(metadata.get("trial_id")).encode())))
+
+
+def _refuse_hidden_cameras(run: RunFields, policy_map: PolicyMap) -> None:
+    """An exported map may be shared, so its cameras' topics have lost their serial numbers."""
+    present = topics_of(run)
+    for key, image in policy_map.images.items():
+        if image.topic and HIDDEN in image.topic and image.topic not in present:
+            cameras = ", ".join(topic for topic in present if topic.startswith(CAMERA_PREFIX))
+            raise InputError(
+                f"the policy map gives `{key}` the topic {image.topic}, in which the export hid "
+                "a serial number; copy the map out of the dataset, write the camera's own topic "
+                f"in it{cameras and f' (this rig has {cameras})'}, and give that as --policy-map"
+            )
 
 
 class RemotePolicy:
@@ -94,6 +109,7 @@ class RemotePolicy:
         return observe(self._map, observation, prompt)
 
     def join(self, run: RunFields) -> None:
+        _refuse_hidden_cameras(run, self._map)
         require_topics(run, self._map.streams, "the policy map")
         self._map.check_body(run.body)
         run.policy_map = self._map.stored()

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,10 @@ _QUANTILES = {f"q{percent:02d}": percent for percent in (1, 10, 50, 90, 99)}
 
 
 def write_dataset(
-    runs: Sequence[tuple[Run, Task]], folder: Path, options: Options
+    runs: Sequence[tuple[Run, Task]],
+    folder: Path,
+    options: Options,
+    warn: Callable[[str], None] = lambda text: None,
 ) -> dict[str, Any]:
     """Fill an empty folder, and return its `meta/info.json`."""
     chosen: list[Demonstration] = []
@@ -64,6 +67,12 @@ def write_dataset(
         key: msgspec.structs.replace(image, topic=chosen[0].redactor.name(image.topic or ""))
         for key, image in policy_map.images.items()
     }
+    for key, image in policy_map.images.items():
+        if image != public[key]:
+            warn(
+                f"{MAP_FILE} hides the serial number in a camera's topic. To serve a policy, copy "
+                f"it out of the dataset, and give `{key}` the topic {image.topic}"
+            )
     text = map_toml(msgspec.structs.replace(policy_map, images=public))
     heading = "# Feeds a served policy what this dataset holds. Give it as --policy-map.\n"
     (folder / MAP_FILE).write_text(heading + text, encoding="utf-8")
