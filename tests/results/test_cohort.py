@@ -12,6 +12,7 @@ from xebench.files import write_json
 from xebench.results.cohorts.cohort import build_cohort, cohort_of
 from xebench.results.cohorts.compare import compare
 from xebench.results.cohorts.manifest import Selection, manifest_of, read_manifest
+from xebench.results.reporting.report import write_report
 
 SIM = {"format": 1, "origin": "sim", "mock": True}
 
@@ -242,6 +243,40 @@ def test_throughput_charges_a_failure_the_full_limit():
     assert (pace.ratio, pace.policy_time_s) == (0.5, 6)
     assert pace.interval == pytest.approx((3 / 7.24, 3 / 4.76), abs=0.03)
     assert scripted.bodies[1].throughput is teleop.bodies[0].throughput is None
+
+
+def driven_by(model, table=None, **rig):
+    """The fields of a rig's run, which a person drove if `model` names their device."""
+    devices, tables = {"hand": {"role": "hand", "model": "LEAP"}}, {"hand": {"driver": "leap"}}
+    if model:
+        devices["operator"] = {"role": "operator", "model": model}
+    if table:
+        tables["operator"] = table
+    kind = "teleop" if model else "scripted"
+    body = {"devices": devices, "rig": {"devices": tables, **rig}}
+    return {"format": 2, "policy": kind, "policy_type": kind, "body": body}
+
+
+def test_teleop_pools_only_by_one_device_and_the_terminal_is_the_last_baseline():
+    def pace():
+        return cohort().summaries[0].bodies[0].throughput
+
+    stored("policy", "a", trials(20, 20, seconds=2), **driven_by(None))
+    for name in ("typed", "typed-again"):
+        stored(name, "a", trials(20, 20, seconds=6), **driven_by("terminal"))
+    assert (pace().ratio, pace().teleop_trials, pace().teleop_device) == (3, 40, "terminal")
+    stored("other-rig", "a", trials(20, 20, seconds=4), **driven_by("page", control_hz=10))
+    assert pace().teleop_device == "terminal"
+    stored("pad", "a", trials(20, 20, seconds=1), **driven_by("Pad", {"driver": "gamepad"}))
+    assert (pace().ratio, pace().teleop_device) == (0.5, "Pad")
+    stored("page", "b", trials(20, 20, seconds=1), **driven_by("page"))
+    assert {summary.title: len(summary.bodies) for summary in cohort().summaries[1:]} == {
+        "teleop (operator's device terminal)": 1,
+        "teleop (operator's device Pad)": 1,
+        "teleop (operator's device page)": 2,
+    }
+    write_report(Selection.of([Path("runs")]), Path("r.html"))
+    assert "0.50× (0.50 to 0.50), teleop by Pad" in Path("r.html").read_text()
 
 
 def test_a_custom_task_need_not_be_installed():

@@ -30,6 +30,9 @@ Part = Literal["task", "policy", "adapter", "calibration"]
 UNNAMED = "checkpoint, which the server does not name"
 """In a cohort, stands for the checkpoint of such a server, which is known only within a run."""
 
+OPERATORS_DEVICE = "operator's device"
+"""What a person teleoperated with, such as "terminal", "page" or a gamepad's model."""
+
 REFERENCE_LAYOUTS = (ARROW_KEYS, PIANO_KEYS, REFERENCE_TABLE)
 """The layouts of the published tasks."""
 
@@ -151,6 +154,13 @@ def _models(run: RunFields) -> dict[str, Any]:
     return {d["role"]: d.get("model") for d in devices if d.get("role") in ("hand", "arm")}
 
 
+def _operators_device(run: RunFields) -> str:
+    """A user's adapter does not say what it is driven with."""
+    devices = map(_table, _table(run.body.get("devices")).values())
+    models = sorted(str(d.get("model")) for d in devices if d.get("role") == "operator")
+    return " and ".join(models) if run.policy_type == "teleop" else ""
+
+
 def _hand_model(run: RunFields) -> dict[str, Any] | None:
     """The rig file's `[hand_model]`, with the model's name and digest in place of its file."""
     table = _table(at(run.body, "rig", "hand_model"))
@@ -202,6 +212,7 @@ FIELDS = (
     Field("action limit", "policy", lambda run: run.max_actions),
     Field("per-object replay", "policy", lambda run: bool(run.replay_sources_by_object)),
     Field("replayed topics", "policy", _replay_topics),
+    Field(OPERATORS_DEVICE, "policy", _operators_device),
     Field("adapter", "adapter", lambda run: None if "rig" in run.body else run.adapter),
     Field("policy map", "adapter", _policy_map),
     Field("colour cameras", "adapter", _colour_cameras),

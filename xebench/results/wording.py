@@ -48,7 +48,8 @@ def _settings(value: Any, key: str = "") -> list[str]:
 
 def pace(throughput: Throughput) -> str:
     low, high = throughput.interval
-    return f"{throughput.ratio:.2f}× ({low:.2f} to {high:.2f})"
+    device = throughput.teleop_device or "an unrecorded device"
+    return f"{throughput.ratio:.2f}× ({low:.2f} to {high:.2f}), teleop by {device}"
 
 
 def headline(spread: Spread) -> str:

@@ -13,7 +13,14 @@ from xebench.policies.abilities import PolicyInfo
 from xebench.results import record
 from xebench.results.record import Results
 from xebench.results.session import parse_session, without_credentials
-from xebench.results.setup import Change, at, canonical, differences, differing_keys
+from xebench.results.setup import (
+    OPERATORS_DEVICE,
+    Change,
+    at,
+    canonical,
+    differences,
+    differing_keys,
+)
 from xebench.running.adapter_runner import AdapterRunner
 from xebench.running.open_adapter import identify
 from xebench.running.settings import Settings
@@ -109,6 +116,8 @@ def require_unchanged(folder: Path, stored: Results, now: Results) -> None:
 
 def _detail(change: Change) -> str:
     """A change with the adapter's earlier values, since no rig file shows an earlier default."""
+    if change.name == OPERATORS_DEVICE:
+        return "it was the page; add --view" if change.a == "page" else f"it was {change.a}"
     keys = differing_keys(change.a, change.b) if change.part == "adapter" else ()
     values = [f"{key} was {v}" for key in keys if (v := at(change.a, *key.split("."))) is not None]
     return f"{change.name}: {', '.join(values[:3])}" if values else str(change)

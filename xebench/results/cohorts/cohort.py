@@ -25,7 +25,14 @@ from xebench.results.cohorts.variants import differing_fields
 from xebench.results.marks import flagged_successes, operator_marks
 from xebench.results.record import PRIVILEGED_POLICY
 from xebench.results.runs import NOT_REAL, Conditions, LeftOut, Run
-from xebench.results.setup import UNNAMED, adapter_disclosure, canonical, changes, setup_of
+from xebench.results.setup import (
+    OPERATORS_DEVICE,
+    UNNAMED,
+    adapter_disclosure,
+    canonical,
+    changes,
+    setup_of,
+)
 from xebench.results.stats import Count, Interval
 
 FORMAT = 1
@@ -252,7 +259,7 @@ def _body(cell: Cell, humans: list[Cell]) -> Body:
         **msgspec.structs.asdict(tally(cell)),
         eligible=_eligible(cell),
         trials_needed=cell.trials_to_reach(ELIGIBLE_TRIALS),
-        throughput=throughput(cell, _teleop_costs(cell, humans)),
+        throughput=throughput(cell, _baseline(cell, humans)),
         checkpoint=cell.key.checkpoint,
         adapters=sorted({run.results.adapter for run in cell.runs}),
         adapter_settings=adapters_of(cell),
@@ -267,15 +274,25 @@ def adapters_of(cell: Cell) -> list[dict[str, Any]]:
     return list({adapter["id"]: adapter for adapter in shown}.values())
 
 
-def _teleop_costs(cell: Cell, humans: Iterable[Cell]) -> list[float] | None:
-    """Unlike teleop runs do not pool either, so the body's nearest set-up is the yardstick."""
-    own = [human for human in humans if human.key.body == cell.key.body]
-    own.sort(key=lambda human: (len(changes(human.setup, cell.setup)), -human.count.trials))
-    return own[0].costs() if own else None
+def _baseline(cell: Cell, humans: Iterable[Cell]) -> Cell | None:
+    """Of the body's teleop cells, the one whose adapter is nearest to the policy's.
+
+    Among equals the terminal comes last, because it slows a person down.
+    """
+
+    def distance(human: Cell) -> tuple[int, bool, int]:
+        # The driver of the operator's own device is no difference in the body.
+        drivers = human.setup.get("driver settings", {})
+        shared = {name: drivers.get(name) for name in cell.setup.get("driver settings", ())}
+        apart = changes(human.setup | {"driver settings": shared or None}, cell.setup)
+        typed = human.setup.get(OPERATORS_DEVICE) == "terminal"
+        return sum(change.part == "adapter" for change in apart), typed, -human.count.trials
+
+    return min((h for h in humans if h.key.body == cell.key.body), key=distance, default=None)
 
 
-def throughput(cell: Cell, human: list[float] | None) -> Throughput | None:
-    if cell.teleop or not human or not (own := cell.costs()):
+def throughput(cell: Cell, baseline: Cell | None) -> Throughput | None:
+    if cell.teleop or not baseline or not (human := baseline.costs()) or not (own := cell.costs()):
         return None
     teleop_s, policy_s = statistics.fmean(human), statistics.fmean(own)
     return Throughput(
@@ -284,6 +301,7 @@ def throughput(cell: Cell, human: list[float] | None) -> Throughput | None:
         teleop_time_s=teleop_s,
         policy_time_s=policy_s,
         teleop_trials=len(human),
+        teleop_device=baseline.setup.get(OPERATORS_DEVICE),
     )
 
 

@@ -18,6 +18,8 @@ class Throughput(msgspec.Struct, kw_only=True):
     teleop_time_s: float
     policy_time_s: float
     teleop_trials: int
+    teleop_device: str | None
+    """What the operator drove with, if the run recorded that."""
 
 
 class Tally(msgspec.Struct, kw_only=True):
