@@ -1,15 +1,26 @@
 """A finished experiment, as every command gives it once its runs have changed."""
 
+import json
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
+from ab_support import resume, side_folders, start
 from results_support import stored, trials
+from xebench.errors import InputError
 from xebench.results.cohorts.cohort import cohort_of
 from xebench.results.cohorts.compare import compare
 from xebench.results.cohorts.manifest import Selection
-from xebench.results.experiment import Experiment, Outcome, Side, write_experiment
+from xebench.results.experiment import (
+    Experiment,
+    Outcome,
+    Side,
+    read_experiment,
+    refuse_blind_trial,
+    write_experiment,
+)
 from xebench.results.finding import read_finding
 from xebench.results.notes import add_note
 from xebench.results.reporting.report import write_report
@@ -75,6 +86,57 @@ def test_among_other_runs_an_experiment_keeps_its_decision_or_is_pointed_out():
     finished("z", "g")
     pooled = compare(Path("runs"), policies=["newpol", "oldpol"], body="g")
     assert pooled.method == "exact" and "runs/z` gives its own decision" in pooled.labels[1]
+
+
+def test_sides_that_are_taken_out_stay_blind_and_then_keep_their_decision(cli):
+    start(cli, faults={4: "kill"})
+    a, b = side_folders()
+    shutil.copy(a / "results.json", "early.json")
+    shutil.copytree(b, "early", ignore=shutil.ignore_patterns("*.txt"))
+    decided = resume(cli, "--unblind").json
+    a, b = a.rename("one"), b.rename("other")
+    shutil.rmtree("runs")
+
+    for blind in ("early.json", "early"):
+        with pytest.raises(InputError, match="still blind"):
+            cohort_of([Path(blind)])
+    with pytest.raises(InputError, match="still blind"):
+        refuse_blind_trial(Path("early/trial-001.mcap"))
+
+    found = compare(a, b)
+    assert (found.method, list(found.interval)) == ("sequential", decided["interval"])
+    assert found.folders == ["one", "other"] and compare(b, a) == found.swapped()
+    assert compare(a, b, task="keypress-ldr").interval == found.interval
+    assert compare(a / "results.json", b / "results.json").interval == found.interval
+    (reported,) = write_report(Selection.of([b, a]), Path("r.html")).findings
+    assert reported == found
+
+
+def test_a_side_with_no_copy_of_its_experiment_finds_it_where_it_was_run(root):
+    folder = Path(shutil.copytree(root / "tests/core/formats/2/experiment", "experiment"))
+    experiment = read_experiment(folder)
+    a, b = ((folder / side.run_id).rename(side.name) for side in experiment.sides)
+    assert "experiment" not in json.loads((a / "results.json").read_text())
+    assert compare(a, b).interval == experiment.outcome.interval
+    experiment.outcome = None
+    write_experiment(folder, experiment)
+    with pytest.raises(InputError, match="still blind"):
+        compare(a, b)
+
+
+def test_the_commands_that_name_an_experiment_can_be_pasted():
+    def command(text):
+        return shlex.split(text.split("`")[1])
+
+    finished("x"), (folder := finished("it's new")[0].resolve())
+    labels = compare(Path("runs"), policies=["newpol", "oldpol"]).labels
+    assert command(labels[0]) == ["xebench", "compare", str(folder)]
+    experiment = read_experiment(folder)
+    experiment.outcome = None
+    write_experiment(folder, experiment)
+    with pytest.raises(InputError) as refusal:
+        compare(folder)
+    assert command(str(refusal.value)) == ["xebench", "ab", "--resume", str(folder)]
 
 
 def test_the_report_shows_the_outcome_without_an_address_and_says_what_it_draws():

@@ -163,7 +163,7 @@ def test_a_sweep_gives_each_body_its_own_map(cli):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["sim-slim=handson-right"], "mock has no policy map"),
+        (["sim-slim=handson-right"], "mock has no policy map; add --policy-map mock=FILE"),
         (["sim-slmi=a.toml"], "'sim-slmi'; choose from mock, sim-slim"),
         (["a.toml", "b.toml"], "two maps"),
         (["mock="], "names no map"),

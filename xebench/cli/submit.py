@@ -62,7 +62,7 @@ def command(
     **fields: Any,
 ) -> None:
     run = open_run(run_dir)
-    refuse_blind_side(run.folder)
+    refuse_blind_side(run.path)
     found, redactor = task_of(run, task), Redactor(run.results)
     given = {key.replace("__", "."): text for key, text in fields.items() if text is not None}
     envelope = submission.fill(run, found, given, incentive)

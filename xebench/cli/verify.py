@@ -36,7 +36,7 @@ def command(out: Output, paths: tuple[Path, ...], task: str | None) -> None:
 def _checked(run: Run, task: str | None) -> Verification:
     """The check of a run, without the score of one that is still blind."""
     checked = verify(run, task_of(run, task))
-    if is_blind_side(run.folder):
+    if is_blind_side(run.path):
         checked.attempts.success_rate_all_attempts = checked.attempts.operator_marks = None
         checked.notes = []
     return checked

@@ -1,22 +1,26 @@
 """ab.json: the design of a blind experiment between two policies, and in the end its outcome."""
 
 import hashlib
+import shlex
+from codecs import BOM_UTF8
+from contextlib import suppress
 from os.path import realpath
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
 from xebench.errors import InputError
-from xebench.files import read_versioned_json, write_json
+from xebench.files import read_bytes, read_versioned_json, write_json
 from xebench.results.stats import Interval
 
 FORMAT = 1
 FILE_NAME = "ab.json"
+_RESULTS_NAME = "results.json"
 LOG_NAME = "policies.log"
 """What the policies print, and why one was not ready, which would give them away."""
 BLIND_NAME = "blind.txt"
-"""Stands in each side's folder until the unblinding, so that a copy of the side is blind too."""
+"""Stands in each side's folder until the unblinding, so that even a damaged copy is blind."""
 DEFAULT_MAX_PAIRS = 100
 MOST_PAIRS = 10_000
 
@@ -86,38 +90,94 @@ def mark_sides(folder: Path, experiment: Experiment) -> None:
             mark.unlink()
 
 
-def experiment_of(run_folder: Path) -> Experiment | None:
-    """The experiment that a run is a side of, if any."""
-    folder = Path(realpath(run_folder))
-    if not is_experiment(folder.parent):
+class Membership(NamedTuple):
+    """A run's place in an experiment."""
+
+    experiment: Experiment
+    side: int
+    """0 for A, and 1 for B."""
+    folder: Path
+    """The experiment's folder. For a side that was taken out, it is where that used to be."""
+    taken_out: bool
+
+
+class _Place(msgspec.Struct):
+    directory: str = "."
+    output: str = ""
+
+
+class _OwnWord(msgspec.Struct):
+    """The fields of results.json that tell whether its run is a side."""
+
+    run_id: str = ""
+    experiment: Experiment | None = None
+    settings: _Place | None = None
+
+
+def membership_of(run: Path) -> Membership | None:
+    """The experiment that a run's folder or results file is a side of, wherever it is now."""
+    folder, file = _folder_and_file(run)
+    if found := _listed_in(folder.parent, folder.name, taken_out=False):
+        return found
+    own = _OwnWord()
+    with suppress(InputError, msgspec.DecodeError, ValueError, RecursionError):
+        own = msgspec.json.decode(read_bytes(file).removeprefix(BOM_UTF8), type=_OwnWord)
+    if own.settings is None:
         return None
-    experiment = read_experiment(folder.parent)
-    return experiment if any(side.run_id == folder.name for side in experiment.sides) else None
+    home = Path(own.settings.directory, own.settings.output)
+    if own.experiment:
+        return _among_sides(own.experiment, own.run_id, home, taken_out=True)
+    with suppress(InputError, OSError):  # The first sides that were stored hold no copy.
+        return _listed_in(home, own.run_id, taken_out=True)
+    return None
 
 
-def is_blind_side(run_folder: Path) -> bool:
+def _folder_and_file(run: Path) -> tuple[Path, Path]:
+    run = Path(realpath(run))
+    is_file = run.name == _RESULTS_NAME or run.is_file()
+    return (run.parent, run) if is_file else (run, run / _RESULTS_NAME)
+
+
+def _listed_in(folder: Path, run_id: str, taken_out: bool) -> Membership | None:
+    if not is_experiment(folder):
+        return None
+    return _among_sides(read_experiment(folder), run_id, folder, taken_out)
+
+
+def _among_sides(
+    experiment: Experiment, run_id: str, folder: Path, taken_out: bool
+) -> Membership | None:
+    ids = [side.run_id for side in experiment.sides]
+    return Membership(experiment, ids.index(run_id), folder, taken_out) if run_id in ids else None
+
+
+def is_blind_side(run: Path) -> bool:
     """Whether a run is a side of an experiment that is still blind, so that nothing may show its
     policy or its verdicts. An experiment that cannot be read counts as blind.
     """
     try:
-        experiment = experiment_of(run_folder)
+        found = membership_of(run)
     except InputError:
         return True
-    return experiment.outcome is None if experiment else (run_folder / BLIND_NAME).is_file()
+    if found and not found.taken_out:
+        return found.experiment.outcome is None
+    marked = (_folder_and_file(run)[0] / BLIND_NAME).is_file()
+    return marked or bool(found and found.experiment.outcome is None)
 
 
-def refuse_blind_side(run_folder: Path) -> None:
-    if not is_blind_side(run_folder):
+def refuse_blind_side(run: Path) -> None:
+    if not is_blind_side(run):
         return
-    folder = Path(realpath(run_folder)).parent
+    shown = run.parent if run.name == _RESULTS_NAME else run
+    folder = _folder_and_file(run)[0].parent
     if not is_experiment(folder):
         raise InputError(
-            f"{run_folder} was taken out of an experiment that was still blind; finish that "
-            "with `xebench ab --resume`, and use the side in its folder"
+            f"{shown} was taken out of an experiment that was still blind; with both sides in "
+            "its folder, finish that with `xebench ab --resume`, and use the side there"
         )
     raise InputError(
-        f"{run_folder} is a side of an experiment that is still blind; finish that with "
-        f"`xebench ab --resume {folder}`, or add --unblind to end it now"
+        f"{shown} is a side of an experiment that is still blind; finish that with "
+        f"`xebench ab --resume {shlex.quote(str(folder))}`, or add --unblind to end it now"
     )
 
 

@@ -12,9 +12,10 @@ import msgspec
 from xebench.errors import InputError
 from xebench.results import wording
 from xebench.results.experiment import (
+    Experiment,
     Metric,
     Outcome,
-    experiment_of,
+    membership_of,
     read_experiment,
     refuse_blind_side,
 )
@@ -73,8 +74,13 @@ class Finding(Outcome, frozen=True, kw_only=True):
 def read_finding(folder: Path) -> Finding:
     """The finding of the experiment in a folder. One that is still blind is refused."""
     experiment = read_experiment(folder)
-    folders = [folder / side.run_id for side in experiment.sides]
-    refuse_blind_side(folders[0])
+    return _finding(experiment, folder, [folder / side.run_id for side in experiment.sides])
+
+
+def _finding(experiment: Experiment, folder: Path, folders: Sequence[Path]) -> Finding:
+    """`folders` holds the runs of A and B, wherever they are now."""
+    for side_folder in folders:
+        refuse_blind_side(side_folder)
     assert experiment.outcome
     titles, runs, since = [], [], []
     for side, side_folder in zip(experiment.sides, folders, strict=True):
@@ -101,14 +107,15 @@ def read_finding(folder: Path) -> Finding:
 
 
 def finding_between(a: Path, b: Path) -> Finding | None:
-    """The finding, with the run in `a` as A, if two folders are the sides of one experiment."""
-    if not (experiment := experiment_of(a)) or not experiment_of(b):
+    """The finding, with the run `a` as A, if two runs are the sides of one experiment."""
+    first, second = membership_of(a), membership_of(b)
+    if not (first and second) or first.side == second.side:
         return None
-    first, second = a.resolve(), b.resolve()
-    if first == second or first.parent != second.parent:
+    if first.experiment.sides != second.experiment.sides:
         return None
-    found = read_finding(a.parent if a.parent.resolve() == first.parent else first.parent)
-    return found if experiment.sides[0].run_id == first.name else found.swapped()
+    folder = a.parent if a.parent.resolve() == first.folder else first.folder
+    found = _finding(first.experiment, folder, (b, a) if first.side else (a, b))
+    return found.swapped() if first.side else found
 
 
 def missing_recordings(folder: Path, trials: Sequence[TrialResult]) -> list[str]:

@@ -12,6 +12,7 @@ from xebench.endings import EndCause
 from xebench.errors import InputError
 from xebench.files import check_version, convert, read_bytes, read_json, write_json
 from xebench.results import format1
+from xebench.results.experiment import Experiment
 from xebench.results.latency import Corrected, FingerLatency
 
 FORMAT = 2
@@ -148,6 +149,8 @@ class Results(RunFields, kw_only=True):
     """The digest of the notes beside this file. The figures and trials here leave those out."""
     settings: dict[str, Any] | None = None
     """What `--resume` goes on with."""
+    experiment: Experiment | None = None
+    """For a side of an experiment: a copy of its ab.json, so that it stays a side if moved."""
     trials: list[TrialResult]
 
 

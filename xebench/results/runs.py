@@ -244,7 +244,7 @@ def open_run(path: Path) -> Run:
 
 
 def read_run(path: Path) -> Run:
-    refuse_blind_side(results_path(path).parent)
+    refuse_blind_side(results_path(path))
     run = open_run(path)
     stated, listed = run.results.trial_count, len(run.results.trials)
     if stated not in (None, listed):
@@ -279,7 +279,7 @@ def find_runs(paths: Iterable[Path]) -> tuple[list[Run], list[LeftOut]]:
             runs.append(read_run(file))
         except InputError as error:
             unread.append(damaged(file, error))
-            if is_blind_side(file.parent):
+            if is_blind_side(file):
                 unread[-1].kind = "blind"
     return runs, unread
 

@@ -1,5 +1,6 @@
 """Whether two sets of recorded trials differ in success: on one body, or across bodies."""
 
+import shlex
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -20,7 +21,7 @@ from xebench.results.cohorts.cohort import (
     tally,
 )
 from xebench.results.cohorts.figures import PolicySpread, Tally
-from xebench.results.experiment import experiment_of, is_experiment, read_experiment
+from xebench.results.experiment import is_experiment, membership_of, read_experiment
 from xebench.results.finding import Finding, finding_between
 from xebench.results.runs import Conditions, LeftOut, Run
 from xebench.results.setup import UNNAMED, changes
@@ -160,16 +161,19 @@ def _difference(side_a: Chosen, side_b: Chosen) -> Difference:
 def _finding(a: Cell, b: Cell) -> Finding | None:
     """The two sides of one experiment stopped by their scores, which an exact test forbids."""
     runs = a.runs + b.runs
-    return finding_between(runs[0].folder, runs[1].folder) if len(runs) == 2 else None
+    return finding_between(*(Path(run.name) for run in runs)) if len(runs) == 2 else None
 
 
 def _experiments_among(runs: Sequence[Run]) -> list[str]:
-    folders = {run.folder.resolve().parent for run in runs if experiment_of(run.folder)}
-    return [
-        f"Some trials are of an experiment that stopped by its score, which can exaggerate a "
-        f"gap. `xebench compare {folder}` gives its own decision."
-        for folder in sorted(folders)
-    ]
+    advice = {
+        f"Compare the two sides of {found.folder.name} alone for its own decision."
+        if found.taken_out
+        else f"`xebench compare {shlex.quote(str(found.folder))}` gives its own decision."
+        for run in runs
+        if (found := membership_of(run.path))
+    }
+    warning = "Some trials are of an experiment that stopped by its score, which can exaggerate"
+    return [f"{warning} a gap. {text}" for text in sorted(advice)]
 
 
 def _by_scene(cell: Cell) -> dict[Hashable, bool]:

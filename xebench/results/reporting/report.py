@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +23,8 @@ from xebench.results.cohorts.cohort import (
 )
 from xebench.results.cohorts.figures import Comparison, Summary
 from xebench.results.cohorts.manifest import Selection
-from xebench.results.experiment import experiment_of
-from xebench.results.finding import Finding, read_finding
+from xebench.results.experiment import membership_of
+from xebench.results.finding import Finding, finding_between
 from xebench.results.fit import fit_of
 from xebench.results.marks import operator_marks
 from xebench.results.paper.svg import SvgCharts
@@ -154,14 +155,12 @@ def write_report(
 
 def _findings(runs: list[Run]) -> list[Finding]:
     """The outcome of each experiment whose two sides are both among the runs."""
-    folders = dict.fromkeys(run.folder.resolve() for run in runs)
-    return [
-        read_finding(folder.parent)
-        for folder in folders
-        if (experiment := experiment_of(folder))
-        and folder.name == experiment.sides[0].run_id
-        and folder.with_name(experiment.sides[1].run_id) in folders
-    ]
+    sides: defaultdict[Hashable, dict[int, Path]] = defaultdict(dict)
+    for run in runs:
+        if found := membership_of(run.path):
+            sides[found.experiment.sides][found.side] = Path(run.name)
+    findings = (finding_between(both[0], both[1]) for both in sides.values() if len(both) == 2)
+    return list(filter(None, findings))
 
 
 def _local(selection: Selection) -> str:

@@ -64,7 +64,7 @@ def start(
         pairs = Pairs(folder, experiment, [])
         for settings, (_, results) in zip(runs, policies, strict=True):
             stack.enter_context(folders.created(folder / results.run_id))
-            results.settings = msgspec.to_builtins(settings)
+            results.settings, results.experiment = msgspec.to_builtins(settings), experiment
             pairs.stores.append(RunStore(folder / results.run_id, task, settings, results))
             pairs.stores[-1].save()
             stack.callback(pairs.stores[-1].flush)
@@ -103,6 +103,7 @@ def resume(
         stores = [stack.enter_context(reopened_store(folder / s.run_id)) for s in experiment.sides]
         mark_sides(folder, experiment)
         for store in stores:
+            store.results.experiment = experiment
             for warning in missing_recordings(store.folder, store.results.trials):
                 supervisor.warn(warning)
         pairs = Pairs(folder, experiment, stores)

@@ -57,12 +57,13 @@ class Pairs:
 
     def unblind(self) -> None:
         """Store the outcome. `xebench run --resume` can then complete each side's last round."""
+        self.experiment.outcome = self._outcome()
         for store in self.stores:
             assert store.results.settings is not None
             played = max(len(store.results.trials), 1)
             store.results.settings["trials"] = in_rounds(played, store.task.round_trials)
+            store.results.experiment = self.experiment
             store.save()
-        self.experiment.outcome = self._outcome()
         write_experiment(self.folder, self.experiment)
         mark_sides(self.folder, self.experiment)
 

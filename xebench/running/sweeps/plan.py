@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
@@ -116,7 +117,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             raise InputError("--policy-map and a --policy that is a URL go together; give both")
         for body in (*self.rigs, *self.adapters):
             if self.body_maps and not self.policy_map and body not in self.body_maps:
-                raise InputError(f"{body} has no policy map; add --policy-map {body}=FILE")
+                option = shlex.quote(f"{body}=FILE")
+                raise InputError(f"{body} has no policy map; add --policy-map {option}")
         for rig in self.rigs:
             read_rig(find_rig(rig))
         for policy_map in self.maps:
