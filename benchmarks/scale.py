@@ -10,7 +10,9 @@ from pathlib import Path
 from benchmarks.common import Playback, command, full_rig, lasting
 
 TASK, BODY, STILL = f"{__name__}:task", f"{__name__}:body", "benchmarks.common:still"
-READ = "import sys, xebench; xebench.read_events(sys.argv[1], ['/hand/state'], aligned=True)"
+READ = """import sys, xebench
+for event in xebench.read_events(sys.argv[1], ["/hand/state"], aligned=True): pass"""
+COPY = ("sh", "-c", 'cp "$0" copy.mcap && sync copy.mcap && rm copy.mcap')
 
 
 def task():
@@ -35,6 +37,7 @@ def long_trial(seconds, encoding):
         "report": command("report", f"runs/{name}", "--output", f"{name}.html"),
         "read_events": command(READ, trial, program=(sys.executable, "-c")),
         "recover": command("recover", *custom, trial, "--output", "recovered.mcap"),
+        "cp and sync": command(trial, program=COPY),
     }
     Path(trial).unlink()
     Path("recovered.mcap").unlink()

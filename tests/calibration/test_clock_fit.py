@@ -7,6 +7,7 @@ import xebench
 from bench_support import rig_file
 from clock_support import NOTE, NOTES, TOUCH, nanoseconds, stamped, stream, write
 from xebench.models import Event
+from xebench.recording import event_list
 from xebench.recording.clock_fit import Counter, fit_clock
 from xebench.recording.clocks import DeviceClocks
 from xebench.rig.devices import DeviceInfo, Ticks
@@ -138,6 +139,28 @@ def test_sparse_notes_keep_their_spacing_and_the_file_keeps_its_stamps():
     assert [event.timestamp_ns for event in aligned] == sorted(e.timestamp_ns for e in aligned)
     assert xebench.read_events(path, NOTES) == notes
     assert xebench.read_events(path, TOUCH) == readings(arrivals, ticks)
+
+
+def test_aligned_events_stream_in_order_however_far_a_delay_moves_them(monkeypatch):
+    monkeypatch.setattr(event_list, "_READ_AT_ONCE_BYTES", 0)
+    delays_ms = {NOTES: 1500, TOUCH: -20}
+    times = np.arange(4000) / 1000 + 2
+    events = [
+        stamped(topic, times, [{"n": n} for n in range(4000)]) for topic in (*delays_ms, "/x")
+    ]
+    events = [event for together in zip(*events, strict=True) for event in together]
+    sync = {
+        "offset_ms_by_channel": delays_ms,
+        "residual_ms_by_channel": dict.fromkeys(delays_ms, 0.5),
+        "measured_by_channel": {topic: {"kind": "sensor_delay"} for topic in delays_ms},
+    }
+    path = write("t.mcap", events, session_metadata={"sync": sync})
+    due = [
+        Event(e.topic, e.timestamp_ns - delays_ms.get(e.topic, 0) * 10**6, e.data) for e in events
+    ]
+    due.sort(key=lambda event: event.timestamp_ns)
+    aligned = xebench.read_events(path, [*delays_ms, "/x"], aligned=True)
+    assert len(aligned) == len(due) and [*iter(aligned)] == due and aligned[-1] == due[-1]
 
 
 def test_each_trial_stores_the_fit_of_its_own_events():

@@ -168,6 +168,30 @@ def test_a_flipped_byte_is_refused_or_changes_nothing(make):
     assert refused > len(whole) / 4
 
 
+def test_recovery_from_a_flipped_byte_gives_a_whole_file_and_never_a_success():
+    whole, damaged = write_trial(EXTRA_KEY).read_bytes(), Path("damaged.mcap")
+    verdicts, chunks = set(), whole.index(b"lz4") - 41
+    for place in range(chunks, whole.index(b"\x0f\x04\0\0\0\0\0\0\0", chunks), 2):
+        data = bytearray(whole)
+        data[place] ^= (0xFF, 0x01, 0x80)[place % 3]
+        damaged.write_bytes(data)
+        recover(damaged, out := Path(f"{place}.mcap"))
+        verdicts.add(xebench.score(out).reason)
+        with out.open("rb") as file:
+            stock = [message.log_time for *_, message in make_reader(file).iter_messages()]
+        assert stock == [event.timestamp_ns for event in xebench.read_events(out)], place
+    assert verdicts == {"recording_damaged", "wrong_or_extra_key"}
+
+
+def test_lists_that_change_their_type_or_length_come_back_as_they_were():
+    values = [[1.5] * 3, [1.5] * 4, np.ones(4), np.ones(4, "f4"), np.ones(3), (0.5,) * 3]
+    values += [[1, 2.0, 3.0], [2**63, 0.5, 0.5], np.arange(3), np.ones((3, 1)), [], np.ones(6)[::2]]
+    for value in [*values, *reversed(values)]:
+        (found,) = encode(at(0, "/hand/state", position=value)).event().data.values()
+        plain = value.tolist() if isinstance(value, np.ndarray) else list(value)
+        assert repr(found) == repr(plain)
+
+
 def test_recover_writes_a_new_file_and_overwrites_nothing(cli):
     cut = write_trial(CLEAN).read_bytes()[:-20]
     Path("trial.mcap").write_bytes(cut)

@@ -10,11 +10,11 @@ import numpy as np
 
 from xebench.files import convert
 from xebench.recording.arrays import STAMPS, sort_rows, topic_arrays
+from xebench.recording.chunks import Raw
 from xebench.recording.clock_fit import Counter, fit_clock
 from xebench.recording.clock_offsets import Offsets
 from xebench.recording.clocks import channel_name, shared_topics
 from xebench.recording.columns import Column
-from xebench.recording.container import Raw
 from xebench.recording.ordering import sorted_batches, stamp_of
 from xebench.recording.reader import Recording
 from xebench.topics import CLOCK

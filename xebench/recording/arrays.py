@@ -7,8 +7,8 @@ from operator import itemgetter
 import numpy as np
 
 from xebench.errors import InputError
+from xebench.recording.chunks import Raw
 from xebench.recording.columns import Column, decode_columns
-from xebench.recording.container import Raw
 from xebench.recording.reader import Recording
 
 STAMPS = "timestamp_ns"

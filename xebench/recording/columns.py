@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xebench.recording import codecs, wire
-from xebench.recording.container import Raw
+from xebench.recording.chunks import Raw
 from xebench.recording.message import Message
 
 Column = NDArray[Any]

@@ -8,14 +8,12 @@ import mmap
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import lz4.frame
 import msgspec
 import zstandard
 from mcap import records
@@ -26,16 +24,20 @@ from typing_extensions import Self
 from zlib_ng.zlib_ng import crc32
 
 from xebench.errors import InputError
+from xebench.recording.chunks import (
+    MAX_CHUNK_BYTES,
+    Raw,
+    listed_counts,
+    message_head,
+    record_head,
+    stamp_at,
+    uniform_messages,
+    unpack,
+)
 from xebench.recording.writer import MAGIC
-
-MAX_CHUNK_BYTES = 256 << 20
 
 _CHUNK, _MESSAGE_INDEX, _DATA_END = map(int, (Opcode.CHUNK, Opcode.MESSAGE_INDEX, Opcode.DATA_END))
 _FOOTER = struct.Struct("<BQQQI")
-_record_head = struct.Struct("<BQ").unpack_from
-_message_head = struct.Struct("<HIQ").unpack_from
-_stamp_at = struct.Struct("<Q").unpack_from
-_chunk_head = struct.Struct("<QII").unpack_from
 _MALFORMED = (
     ValueError,
     OverflowError,
@@ -45,8 +47,6 @@ _MALFORMED = (
     zstandard.ZstdError,
 )
 
-Raw = tuple[int, int, int, bytes]
-"""A channel id, the sequence number, the log time and the payload."""
 Wanted = Callable[[records.Channel], bool]
 
 
@@ -172,7 +172,7 @@ class Container:
         """For each record that `_candidates` gives, a time before which it holds no message."""
         places: dict[int, int] = {Opcode.CHUNK: 0, Opcode.MESSAGE: 6}
         return [
-            _stamp_at(self._map, each.start + places[each.opcode])[0]
+            stamp_at(self._map, each.start + places[each.opcode])[0]
             if each.opcode in places
             else 2**64
             for each in self._candidates(keep, trust_index=True)
@@ -181,10 +181,13 @@ class Container:
     def _check_chunks(self, keep: set[int]) -> int:
         """Note any damage that checksums show, and return the size of the records unpacked."""
         sizes = [0]
+
+        def add_size(chunk: _Record) -> None:
+            sizes.append(len(self._unpack(chunk)))
+
         for record in self._candidates(keep, trust_index=True):
             if record.opcode == _CHUNK:
-                unpack = partial(self._unpack, record)
-                self._guarded(f"byte {record.start - 9}", lambda u=unpack: sizes.append(len(u())))
+                self._guarded(f"byte {record.start - 9}", add_size, record)
             else:
                 sizes.append(record.end - record.start)
         return sum(sizes)
@@ -206,22 +209,22 @@ class Container:
         self._check_counts(seen, self.channels)
 
     def _indexed_chunk(self, record: _Record, wanted: Wanted, seen: Counter[int]) -> Chunk:
-        body, messages = self._unpack(record), list[Raw]()
+        whole, messages = self._body(record), list[Raw]()
+        body = unpack(whole)
         spans = self._records(self._map, record.end, record.indexes_end)
         indexes = [self._map[start - 9 : end] for _, start, end in spans]
-        whole = self._map[record.start : record.end]
-        listed = _listed_counts(body, indexes) if _head_agrees(whole, indexes) else {}
+        listed = listed_counts(whole, body, indexes)
         sound = bool(listed) and listed.keys() <= self.channels.keys()
         if not sound or any(wanted(self.channels[key]) for key in listed):
-            self._parse(body, lambda _: True, set(self.channels), messages)
+            self._parse(bytes(body), lambda _: True, set(self.channels), messages)
         seen.update(listed if sound else map(itemgetter(0), messages))
         if not sound:
             return Chunk(None, [], 0, messages)
-        return Chunk(whole, indexes, _stamp_at(whole, 8)[0], messages)
+        return Chunk(whole, indexes, stamp_at(whole, 8)[0], messages)
 
     def _read(self, record: _Record, wanted: Wanted, keep: set[int], found: list[Raw]) -> None:
         if record.opcode == _CHUNK:
-            body = self._unpack(record)
+            body = bytes(self._unpack(record))
         elif record.end - record.start > MAX_CHUNK_BYTES or record.opcode == Opcode.ATTACHMENT:
             return
         else:
@@ -229,17 +232,17 @@ class Container:
         self._parse(body, wanted, keep, found)
 
     def _parse(self, body: bytes, wanted: Wanted, keep: set[int], found: list[Raw]) -> None:
-        if uniform := _uniform_messages(body, keep):
+        if uniform := uniform_messages(body, keep):
             found += uniform
             return
         offset, size = 0, len(body)
         while offset < size:
-            opcode, length = _record_head(body, offset)
+            opcode, length = record_head(body, offset)
             start, offset = offset + 9, offset + 9 + length
             if offset > size:
                 raise ValueError("a record overruns its chunk")
             if opcode == 5:
-                channel, sequence, log_time = _message_head(body, start)
+                channel, sequence, log_time = message_head(body, start)
                 if channel in keep:
                     found.append((channel, sequence, log_time, body[start + 22 : offset]))
                 elif channel not in self.channels:
@@ -247,24 +250,13 @@ class Container:
             elif (new := self._note(opcode, body[start:offset])) and wanted(new):
                 keep.add(new.id)
 
-    def _unpack(self, chunk: _Record) -> bytes:
-        start, end = chunk.start, chunk.end
-        size, crc, name_length = _chunk_head(self._map, start + 16)
-        if max(size, end - start, name_length) > MAX_CHUNK_BYTES:
+    def _body(self, record: _Record) -> bytes:
+        if record.end - record.start > MAX_CHUNK_BYTES:
             raise ValueError(f"a chunk is over {MAX_CHUNK_BYTES >> 20} MiB")
-        name = self._map[start + 32 : start + 32 + name_length]
-        body: bytes = self._map[start + 40 + name_length : end]
-        if name == b"lz4":
-            body = lz4.frame.LZ4FrameDecompressor().decompress(body, max_length=size)
-        elif name == b"zstd":
-            body = (
-                zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(size)
-            )
-        elif name:
-            raise ValueError("unknown compression")
-        if len(body) != size or (crc and crc32(body) != crc):
-            raise ValueError("a chunk fails its checksum")
-        return body
+        return self._map[record.start : record.end]
+
+    def _unpack(self, chunk: _Record) -> bytes | memoryview:
+        return unpack(self._body(chunk))
 
     def _note(self, opcode: int, body: bytes) -> records.Channel | None:
         """Take in a record that describes the file; return it if it is a channel."""
@@ -308,7 +300,7 @@ class Container:
     def _records(data: mmap.mmap, offset: int, end: int) -> Iterator[tuple[int, int, int]]:
         """Each whole record's opcode, and where its body starts and ends."""
         while offset + 9 <= end:
-            opcode, length = _record_head(data, offset)
+            opcode, length = record_head(data, offset)
             start, offset = offset + 9, offset + 9 + length
             # Opcode 0 is the run of zeros that a power cut can leave at the end of a file.
             if offset > end or opcode == 0:
@@ -327,48 +319,6 @@ class Container:
 
 def _id_of(record: bytes) -> int:
     return int.from_bytes(record[:2], "little")
-
-
-def _head_agrees(chunk: bytes, indexes: list[bytes]) -> bool:
-    """Whether the fields that a chunk's checksum leaves out match its indexes and its length."""
-    first, last, _, _, name_length = struct.unpack_from("<QQQII", chunk)
-    pairs = chain.from_iterable(
-        struct.unpack_from(f"<{(len(index) - 15) // 16 * 2}Q", index, 15) for index in indexes
-    )
-    stamps = list(pairs)[::2]
-    size = _stamp_at(chunk, 32 + name_length)[0] + 40 + name_length
-    return bool(stamps) and (first, last, size) == (min(stamps), max(stamps), len(chunk))
-
-
-def _listed_counts(body: bytes, indexes: list[bytes]) -> dict[int, int]:
-    """How many messages a chunk's indexes list by channel, unless they fail to span it exactly."""
-    counts, offset = {}, 0
-    with suppress(struct.error):
-        for index in indexes:
-            channel, length, _, first = struct.unpack_from("<HIQQ", index, 9)
-            last = _stamp_at(index, len(index) - 8)[0]
-            if (first, length + 15, channel) != (
-                offset,
-                len(index),
-                _message_head(body, first + 9)[0],
-            ):
-                return {}
-            counts[channel] = length // 16
-            offset = min(last, len(body)) + 9 + _record_head(body, min(last, len(body)))[1]
-    return counts if offset == len(body) else {}
-
-
-def _uniform_messages(body: bytes, keep: set[int]) -> list[Raw] | None:
-    """A chunk's messages, if all are of one kept channel and one length, as a stream's are."""
-    if len(body) < 31 or body[0] != Opcode.MESSAGE or _message_head(body, 9)[0] not in keep:
-        return None
-    step = 9 + _record_head(body)[1]
-    count, rest = divmod(len(body), step)
-    if rest or step < 31 or count < 32:
-        return None
-    if any(body[i::step] != body[i : i + 1] * count for i in range(11)):
-        return None
-    return list(struct.iter_unpack(f"<9xHIQ8x{step - 31}s", body))
 
 
 def _open(path: Path) -> mmap.mmap:

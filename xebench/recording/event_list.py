@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from xebench.models import Event
-from xebench.recording.container import Raw
+from xebench.recording.chunks import Raw
 from xebench.recording.reader import Recording
 
 _READ_AT_ONCE_BYTES = 4 << 20

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 
-from xebench.recording.container import Raw
+from xebench.recording.chunks import Raw
 
 FEW, _BATCH = 100, 1000
 """Messages are sorted and decoded together in batches between these sizes."""

@@ -10,7 +10,8 @@ from xebench.errors import InputError
 from xebench.files import check_version, convert
 from xebench.models import Event
 from xebench.recording import codecs
-from xebench.recording.container import Container, Raw, Wanted
+from xebench.recording.chunks import Raw
+from xebench.recording.container import Container, Wanted
 from xebench.recording.message import Message
 from xebench.recording.ordering import FEW, sorted_batches, stamp_of
 from xebench.recording.writer import CODEC_KEY, FORMAT, FORMAT_FIELD, PROFILE, RUN_RECORD
