@@ -103,7 +103,7 @@ class _Solver:
             # Taken halfway to the goal, the Jacobian allows for the arc that the tip will follow.
             for rows, halfway, body in zip(jacobian, goals + errors / 2, bodies, strict=True):
                 mujoco.mj_jac(model, data, rows, None, halfway, body)
-            moves = jacobian.reshape(-1, model.nv).dot(slopes[:, free]) / STAY
+            moves = jacobian.reshape(-1, model.nv).dot(slopes.take(free, axis=1)) / STAY
             hessian = moves.T.dot(moves) + identity
             gradient = errors.ravel().dot(moves) / STAY + angles - resting
             bounds = np.maximum(lower - angles, -most), np.minimum(upper - angles, most)

@@ -43,8 +43,7 @@ class MujocoPhysics(Physics):
         first = model.sensor(f"touch/{scene.fingers[0]}").adr[0]
         self._forces = data.sensordata[first : first + 3 * len(scene.fingers)].reshape(-1, 3)
         self._friction = model.geom_friction.copy()
-        self._warnings = data.warning.number
-        self._no_warnings = self._warnings.tobytes()
+        self._warnings = memoryview(data.warning.number)
         self._shapes = Shapes(model, data)
 
     def reset(self, placement: Placement) -> None:
@@ -84,8 +83,8 @@ class MujocoPhysics(Physics):
                 step(model, data, steps)
         except mujoco.FatalError as error:
             raise _blown_up(str(error)) from None
-        if self._warnings.tobytes() != self._no_warnings:
-            kind = int(self._warnings.argmax())
+        if any(self._warnings):
+            kind = int(data.warning.number.argmax())
             raise _blown_up(mujoco.mju_warningText(kind, data.warning[kind].lastinfo))
         return travel
 

@@ -19,7 +19,7 @@ class Coupling:
     """
 
     def __init__(self, model: mujoco.MjModel, servos: Joints) -> None:
-        self._rows, self._lower = np.arange(model.nu), servos.lower
+        self._lower = servos.lower
         self._step = np.maximum(servos.upper - servos.lower, 1e-9) / (_KNOTS - 1)
         on_joint = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
         direct = on_joint & (model.actuator_gear[:, 0] == 1)
@@ -35,23 +35,24 @@ class Coupling:
         else:
             model = _unloaded(model)
             self._base = _settle(model, mujoco.MjData(model), self.neutral)
-        self._curves = np.zeros((model.nu, _KNOTS, model.nq))
-        for servo in self._rows:
+        curves = np.zeros((model.nu, _KNOTS, model.nq))
+        for servo in range(model.nu):
             knots = self._lower[servo] + self._step[servo] * np.arange(_KNOTS)
             if plain or (direct[servo] and not _is_coupled(model, joint[servo])):
-                self._curves[servo, :, joint[servo]] = knots - self._base[joint[servo]]
+                curves[servo, :, joint[servo]] = knots - self._base[joint[servo]]
                 continue
             data, targets = mujoco.MjData(model), self.neutral.copy()
             data.qpos = self._base
             for knot, targets[servo] in enumerate(knots):
-                self._curves[servo, knot] = _settle(model, data, targets) - self._base
-        self._slopes = np.diff(self._curves, axis=1) / self._step[:, None, None]
-        self.moves = np.ptp(self._curves, axis=1) > 0.02 * np.ptp(self._curves, axis=1).max(
-            axis=1, keepdims=True
-        )
+                curves[servo, knot] = _settle(model, data, targets) - self._base
+        slopes = np.diff(curves, axis=1) / self._step[:, None, None]
+        spans = np.ptp(curves, axis=1)
+        self.moves = spans > 0.02 * spans.max(axis=1, keepdims=True)
         """Whether each servo (a row) moves each joint (a column)."""
-        self._curves *= self.moves[:, None]
-        self._slopes *= self.moves[:, None]
+        pieces = np.stack([curves[:, :-1], slopes]) * self.moves[:, None]
+        self._pieces = pieces.reshape(2, -1, model.nq)
+        """The start and the slope of each straight piece of each servo's curve in turn."""
+        self._first_pieces = np.arange(model.nu) * (_KNOTS - 1)
 
     def qpos(self, pose: Vector) -> Vector:
         """The positions of all joints, the passive ones included."""
@@ -61,7 +62,7 @@ class Coupling:
         """`qpos`, and how far each joint (a row) moves there per unit of each servo (a column)."""
         above = pose - self._lower
         knot = np.minimum(np.maximum((above / self._step).astype(int), 0), _KNOTS - 2)
-        at_knots, slopes = self._curves[self._rows, knot], self._slopes[self._rows, knot]
+        at_knots, slopes = self._pieces.take(self._first_pieces + knot, axis=1)
         return self._base + at_knots.sum(axis=0) + (above - knot * self._step) @ slopes, slopes.T
 
 
