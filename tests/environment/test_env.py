@@ -85,7 +85,9 @@ def agreed_ending(tmp_path, task, rig, rows, scenes=None, **spaces):
         assert (score.success, score.reason, score.invalid) == verdict
         np.testing.assert_equal(seen, policy.seen[: len(seen)])
         if len(policy.seen) == len(seen):
-            assert score.metrics == trial["metrics"]
+            # Touch names a wrong finger only from a recording, and an episode has none.
+            unflagged = {"wrong_finger": None} if task is KEYS else {}
+            assert score.metrics | unflagged == trial["metrics"] | unflagged
     return last
 
 
