@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,10 @@ def test_any_goals_give_targets_in_range_that_do_not_depend_on_earlier_goals(nam
     poses = np.array([tips.targets(rest, each) for each in goals])
     assert ((joints.lower - 1e-9 <= poses) & (poses <= joints.upper + 1e-9)).all()
     assert np.array_equal([tips.targets(rest, each) for each in goals[::-1]], poses[::-1])
+
+
+def test_fingertips_need_no_library_beyond_the_base_install(monkeypatch):
+    for name in ("mink", "qpsolvers"):
+        monkeypatch.setitem(sys.modules, name, None)
+    tips, rest, _ = offsets_of("slim")
+    assert tips.at(tips.targets(rest, {"index": np.array([0, 0, -0.01])}))["index"][2] < -0.009

@@ -65,7 +65,8 @@ class _Solver:
         self._model = model = self.fingers.model
         self._data = mujoco.MjData(model)
         self._sites = {finger: model.site(f"xebench/{finger}").id for finger in hand.tips}
-        self._own = {finger: self.fingers.own_servos(finger) for finger in hand.tips}
+        turning = self.fingers.joints.lower < self.fingers.joints.upper  # or the QP is refused
+        self._own = {finger: self.fingers.own_servos(finger) & turning for finger in hand.tips}
         self._parts = cache(self._find_parts)
 
     def _find_parts(self, names: tuple[str, ...]) -> tuple[Indices, list[int], Indices]:
