@@ -1,7 +1,7 @@
 """python -m benchmarks [NAME...]
 
-`scale` takes a quarter of an hour and 12 GB of disk, so it runs only when named. So does
-`ros`, which `make bench-ros` runs.
+`scale` takes a quarter of an hour and 12 GB of disk, so it runs only when named. So do
+`commands`, and `ros`, which `make bench-ros` runs.
 """
 
 import importlib

@@ -39,13 +39,16 @@ def best(calls: dict[str, Callable[[], object]], clock=time.perf_counter, repeat
 def command(*arguments, program=(sys.executable, "-m", "xebench")) -> tuple[float, float]:
     """The seconds that a command takes, and the most MiB that it holds, mapped files aside."""
     started, peak = time.perf_counter(), 0.0
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    with subprocess.Popen([*program, *map(str, arguments)], env=env, **quiet) as child:
+    words, log = [*program, *map(str, arguments)], Path("errors.log")
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(words, env=env, stdout=subprocess.DEVNULL, stderr=errors) as child,
+    ):
         while child.poll() is None:
             peak = max(peak, resident_mib(child.pid))
             time.sleep(0.005)
-    assert child.returncode == 0, arguments
+    assert child.returncode == 0, log.read_text()
     return time.perf_counter() - started, peak
 
 

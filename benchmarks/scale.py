@@ -71,7 +71,7 @@ def table(title, usual, large):
     print(f"  {title}")
     for name in usual:
         cells = (f"{seconds:8.2f} s {mib:6.0f} MiB" for seconds, mib in (usual[name], large[name]))
-        print(f"    {name:<14}{''.join(cells)}", flush=True)
+        print(f"    {name:<16}{''.join(cells)}", flush=True)
 
 
 def main():

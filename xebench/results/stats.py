@@ -1,6 +1,6 @@
 """Intervals and tests. Shares run from 0 to 1, and every interval is a nominal 95%.
 
-numpy and scipy are imported late, and `scipy.stats` only where `scipy.special` will not do.
+numpy and scipy are imported late, and `scipy.stats`, which takes half a second, not at all.
 """
 
 import math
@@ -187,16 +187,21 @@ def exact_p(a: Count, b: Count, paired: Paired = UNPAIRED) -> float:
     at random among the trials that have no partner.
     """
     import numpy as np
-    from scipy.stats import binom, hypergeom
 
     tosses = paired.only_a + paired.only_b
-    chances = binom.pmf(np.arange(tosses + 1), tosses, 0.5)
+    chances = np.exp([_log_comb(tosses, k) - tosses * math.log(2) for k in range(tosses + 1)])
     if single := a.trials + b.trials - 2 * sum(paired):
         dealt = a.successes + b.successes - 2 * paired.both - tosses
-        to_a = hypergeom.logpmf(np.arange(dealt + 1), single, dealt, a.trials - sum(paired))
-        chances = np.convolve(chances, np.exp(to_a))
+        own = a.trials - sum(paired)
+        ways = [_log_comb(own, k) + _log_comb(single - own, dealt - k) for k in range(dealt + 1)]
+        chances = np.convolve(chances, np.exp(np.array(ways) - _log_comb(single, dealt)))
     as_rare = chances <= chances[a.successes - paired.both] * (1 + 1e-7)
     return min(float(chances[as_rare].sum()), 1.0)
+
+
+def _log_comb(n: int, k: int) -> float:
+    """The logarithm of the number of ways to choose k of n."""
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) if k <= n else -math.inf
 
 
 def trials_to_tell(a: float, b: float) -> int | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -62,7 +62,7 @@ class Redactor:
         self._private = re.compile(f"{any_of(words)}|{PATH_OR_URL}")
         # Topics and keys may hold a serial number. A word with no digit is theirs by chance.
         self._serials = re.compile(any_of({word for word in words if re.search(r"\d", word)}))
-        self._name = cache(self.name)
+        self._name, self._word = cache(self.name), lru_cache(maxsize=1024)(self._public_word)
 
     def leak(self, text: str) -> str | None:
         """Names the part of a typed text that must not be published, if it has one."""
@@ -178,11 +178,12 @@ class Redactor:
     def _words(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._words(item) for item in value]
-        if not isinstance(value, str):
-            return self._numbers(value)
-        if _WORD.fullmatch(value):
-            return self._without_secrets(value)
-        return self.text(value) if _SHORT.fullmatch(value) else HIDDEN
+        return self._word(value) if isinstance(value, str) else self._numbers(value)
+
+    def _public_word(self, text: str) -> str:
+        if _WORD.fullmatch(text):
+            return self._without_secrets(text)
+        return self.text(text) if _SHORT.fullmatch(text) else HIDDEN
 
     def _numbers(self, value: Any) -> Any:
         """Numbers and flags, in lists and tables of any shape. None stands for anything else."""
