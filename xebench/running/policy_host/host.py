@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import partial
-from queue import Empty, Queue
+from queue import Empty, Queue, SimpleQueue
 
 from xebench.errors import Halt, InputError, describe
 from xebench.models import Adapter
@@ -36,7 +36,7 @@ class PolicyHost:
         self.await_server = self._abilities.await_server if self._abilities else None
         self._inline, self._privileged = inline, privileged
         self._unseen = History()
-        self._jobs: Queue[_Job | None] | None = None
+        self._jobs: SimpleQueue[_Job | None] | None = None
         self._replies: Queue[Reply] = Queue()
         self._waiting = False
         self._answered: Reply | None = None
@@ -99,7 +99,7 @@ class PolicyHost:
             self._answered = job()
             return
         if self._jobs is None:
-            self._jobs = Queue()
+            self._jobs = SimpleQueue()
             threading.Thread(target=_work, args=(self._jobs, self._replies), daemon=True).start()
         self._waiting = True
         self._jobs.put(job)
@@ -115,7 +115,7 @@ class PolicyHost:
         return reply
 
 
-def _work(jobs: Queue[_Job | None], replies: Queue[Reply]) -> None:
+def _work(jobs: SimpleQueue[_Job | None], replies: Queue[Reply]) -> None:
     while job := jobs.get():
         try:
             replies.put(job())
