@@ -8,6 +8,7 @@ import os
 import signal
 import termios
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -132,7 +133,8 @@ def test_space_stops_a_hand_while_the_policy_holds_the_interpreter_lock(rig):
 def test_no_motor_comes_on_after_a_stop_while_the_arm_connects(way):
     def arm_process_runs():
         children = Path(f"/proc/{person.pid}/task/{person.pid}/children").read_text().split()
-        return any("driver_process" in Path(f"/proc/{c}/cmdline").read_text() for c in children)
+        with suppress(OSError):  # a short-lived child may have ended since
+            return any("driver_process" in Path(f"/proc/{c}/cmdline").read_text() for c in children)
 
     with Rehearsal("run", "--task", "pick-place-ab", "--rig", "yam-wuji") as person:
         person.until(arm_process_runs)

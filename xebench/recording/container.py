@@ -7,7 +7,7 @@ import io
 import mmap
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from operator import itemgetter
@@ -101,26 +101,26 @@ class Container:
         self._map.close()
 
     def walk(
-        self, wanted: Wanted, trust_index: bool = True, span: range | None = None
+        self, wanted: Wanted, trust_index: bool = True, spans: Collection[range] = ()
     ) -> Iterator[Raw]:
         """The messages of the wanted channels that survive, in file order.
 
-        With `span`, a whole file's chunks that lie outside those stamps are not unpacked.
+        With `spans`, a whole file's chunks that lie outside those stamps are not unpacked.
         """
-        return chain.from_iterable(self.walk_records(wanted, trust_index, span))
+        return chain.from_iterable(self.walk_records(wanted, trust_index, spans))
 
     def walk_records(
-        self, wanted: Wanted, trust_index: bool = True, span: range | None = None
+        self, wanted: Wanted, trust_index: bool = True, spans: Collection[range] = ()
     ) -> Iterator[list[Raw]]:
         """Like `walk`, with a list for each record that `_candidates` gives."""
         keep = {key for key, channel in self.channels.items() if wanted(channel)}
         seen: Counter[int] = Counter()
-        for record in self._candidates(keep, trust_index, span):
+        for record in self._candidates(keep, trust_index, spans):
             found: list[Raw] = []
             self._guarded(f"byte {record.start - 9}", self._read, record, wanted, keep, found)
             seen.update(map(itemgetter(0), found))
             yield found
-        if not span:
+        if not spans:
             self._check_counts(seen, keep)
 
     def _check_counts(self, seen: Counter[int], channels: Iterable[int]) -> None:
@@ -145,7 +145,7 @@ class Container:
         return found
 
     def _candidates(
-        self, keep: set[int], trust_index: bool, span: range | None = None
+        self, keep: set[int], trust_index: bool, spans: Collection[range] = ()
     ) -> list[_Record]:
         """The records of the data section that may bear on the channels to keep."""
         # Chunks are skipped only if the summary describes every channel, and if its counts can
@@ -160,13 +160,13 @@ class Container:
             or not record.channels
             or not keep.isdisjoint(record.channels)
         ]
-        return [record for record in found if self._overlaps(record, span)] if span else found
+        return [record for record in found if self._overlaps(record, spans)] if spans else found
 
-    def _overlaps(self, record: _Record, span: range) -> bool:
+    def _overlaps(self, record: _Record, spans: Collection[range]) -> bool:
         if record.opcode != _CHUNK:
             return True
         first, last = struct.unpack_from("<QQ", self._map, record.start)
-        return bool(last >= span.start and first < span.stop)
+        return any(last >= span.start and first < span.stop for span in spans)
 
     def _earliest_stamps(self, keep: set[int]) -> list[int]:
         """For each record that `_candidates` gives, a time before which it holds no message."""

@@ -1,6 +1,7 @@
 """Reads a trial's recording, in either encoding."""
 
-from collections.abc import Collection, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from operator import itemgetter
 from pathlib import Path
@@ -65,11 +66,12 @@ class Recording(Container):
         topics, names, kept = self._topics, self._codecs, self._readable(found)
         return [Message(topics[key], stamp, names[key], payload) for key, _, stamp, payload in kept]
 
-    def during(self, topics: Collection[str], span: range) -> Iterator[Message]:
-        """The surviving messages stamped within a span of ns, without unpacking the rest."""
-        start, stop = span.start, span.stop
-        for found in self.walk_records(_on(topics), span=span):
-            yield from self._messages([raw for raw in found if start <= raw[2] < stop])
+    def during(self, topics: Collection[str], spans: Sequence[range]) -> Iterator[list[Message]]:
+        """For each span of ns, the surviving messages in it. Other chunks are not unpacked."""
+        found = sorted(self.walk(_on(topics), spans=spans), key=stamp_of) if spans else []
+        for span in spans:
+            first, last = (bisect_left(found, ns, key=stamp_of) for ns in (span.start, span.stop))
+            yield self._messages(found[first:last])
 
     def image_topics(self) -> set[str]:
         """The topics that hold pictures. A cut file knows them only once it has been walked."""

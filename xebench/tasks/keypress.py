@@ -35,10 +35,10 @@ class KeypressScorer(FingerScorer):
 
     def consult(self, during: During) -> None:
         # Touch is read only around the presses, so that scoring stays quick.
-        for stamp, key in self.contacts:
-            if (expected := self.layout.finger_on(key)) is not None:
-                near = during({TACTILE}, range(stamp - FELT_WITHIN_NS, stamp + FELT_WITHIN_NS + 1))
-                self._felt[stamp, expected] = self.who_felt(near, stamp, expected)
+        presses = [(ns, own) for ns, key in self.contacts if (own := self.layout.finger_on(key))]
+        spans = [range(ns - FELT_WITHIN_NS, ns + FELT_WITHIN_NS + 1) for ns, _ in presses]
+        for press, near in zip(presses, during({TACTILE}, spans), strict=True):
+            self._felt[press] = self.who_felt(near, *press)
 
     def touched_by(self, contact_ns: int, expected: str) -> str | None:
         return self._felt.get((contact_ns, expected))

@@ -18,6 +18,7 @@ from xebench.tasks.sequence import (
     accuracy,
     judge_sequence,
     key_layout,
+    nearest_first,
 )
 from xebench.tasks.task import Task
 from xebench.topics import HAND_COMMAND, MIDI, TACTILE
@@ -78,15 +79,12 @@ class PianoScorer(FingerScorer):
         }
 
     def touched_by(self, contact_ns: int, expected: str) -> str | None:
-        # Where nothing is amiss the nearest samples settle it, so few are decoded.
-        near = self._nearest_touches(contact_ns, FELT_WITHIN_NS)
-        return self.who_felt(map(itemgetter(1), near), contact_ns, expected)
+        return self.who_felt(self._touches_near(contact_ns, FELT_WITHIN_NS), contact_ns, expected)
 
-    def _nearest_touches(self, stamp: int, within_ns: int) -> list[tuple[int, Message]]:
-        """The samples around a time, nearest first."""
+    def _touches_near(self, stamp: int, within_ns: int) -> list[Message]:
         first = bisect_left(self._touches, stamp - within_ns, key=itemgetter(0))
         last = bisect_left(self._touches, stamp + within_ns + 1, key=itemgetter(0))
-        return sorted(self._touches[first:last], key=lambda near: abs(near[0] - stamp))
+        return [message for _, message in self._touches[first:last]]
 
     def touch_and_velocity(self) -> list[tuple[float, float]]:
         return [
@@ -96,7 +94,7 @@ class PianoScorer(FingerScorer):
         ]
 
     def _force(self, stamp: int, note: int) -> float | None:
-        for _, message in self._nearest_touches(stamp, TOUCH_WITHIN_NS):
+        for message in nearest_first(self._touches_near(stamp, TOUCH_WITHIN_NS), stamp):
             touch = message.fields(Touch)
             own = not isinstance(touch.finger, str) or touch.finger == self.layout.finger_on(note)
             if own and touch.force_n is not None and math.isfinite(touch.force_n):

@@ -1,7 +1,7 @@
 """The verdict rules that all tasks share. One scorer serves the live loop and the finished file."""
 
 from bisect import insort
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -16,8 +16,8 @@ from xebench.topics import END, FAILURE, INVALID, TIMEOUT
 MARKERS = frozenset((INVALID, FAILURE, TIMEOUT, END))
 
 
-During = Callable[[Collection[str], range], Iterable[Message]]
-"""Gives a recording's messages on some topics, within a span of ns."""
+During = Callable[[Collection[str], Sequence[range]], Iterable[list[Message]]]
+"""Gives a recording's messages on some topics, within each of some spans of ns."""
 Stamped = TypeVar("Stamped", bound=tuple[Any, ...])
 
 

@@ -51,6 +51,10 @@ def accuracy(task: Task, metrics: Sequence[Mapping[str, Any]], name: str) -> flo
     return float(right / sum(max(len(seen), len(wanted)) for seen in sequences))
 
 
+def nearest_first(messages: Iterable[Message], stamp_ns: int) -> list[Message]:
+    return sorted(messages, key=lambda message: abs(message.timestamp_ns - stamp_ns))
+
+
 class Touch(msgspec.Struct, gc=False):
     """The fields of a touch sample that scoring reads."""
 
@@ -148,14 +152,14 @@ class FingerScorer(Scorer):
         """The finger that felt a contact, `expected` before any other. None if touch cannot say."""
         return None
 
-    def who_felt(self, near: Iterable[Message], contact_ns: int, expected: str) -> str | None:
+    def who_felt(self, near: Sequence[Message], contact_ns: int, expected: str) -> str | None:
         """As `touched_by`, from the touch samples around the contact."""
-        name, around = expected.encode(), list(near)
-        if not any(name in message.payload for message in around):
+        name = expected.encode()
+        if not any(name in message.payload for message in near):
             return None
         samples: dict[str, list[tuple[int, bool]]] = {}
         # Where nothing is amiss the nearest samples settle it, so few are decoded.
-        for message in sorted(around, key=lambda each: abs(each.timestamp_ns - contact_ns)):
+        for message in nearest_first(near, contact_ns):
             try:
                 touch = message.fields(_Contact)
             except InputError:  # a flag is no reason to refuse a trial
