@@ -18,9 +18,8 @@ def camera_topics(recording: Recording) -> list[str]:
 
 def frame_near(recording: Recording, topic: str, stamp_ns: int) -> Message | None:
     """The frame closest to a moment. Only the part of the file around that is unpacked."""
-    (frames,) = recording.during({topic}, [range(stamp_ns - NEAR_NS, stamp_ns + NEAR_NS)])
-    images = (frame for frame in frames if frame.is_image)
-    return min(images, key=lambda frame: abs(frame.timestamp_ns - stamp_ns), default=None)
+    frame = recording.nearest(topic, stamp_ns, NEAR_NS)
+    return frame if frame and frame.is_image else None
 
 
 class Playback:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from heapq import nsmallest
 from itertools import accumulate, chain
 from operator import itemgetter
 from pathlib import Path
@@ -72,6 +73,13 @@ class Recording(Container):
         for span in spans:
             first, last = (bisect_left(found, ns, key=stamp_of) for ns in (span.start, span.stop))
             yield self._messages(found[first:last])
+
+    def nearest(self, topic: str, stamp_ns: int, within_ns: int) -> Message | None:
+        """The surviving message that is closest to a moment, if one is close enough."""
+        span = range(stamp_ns - within_ns, stamp_ns + within_ns)
+        near = (raw for raw in self.walk(_on({topic}), spans=[span]) if stamp_of(raw) in span)
+        closest = nsmallest(1, near, key=lambda raw: abs(stamp_of(raw) - stamp_ns))
+        return next(iter(self._messages(closest)), None)
 
     def image_topics(self) -> set[str]:
         """The topics that hold pictures. A cut file knows them only once it has been walked."""

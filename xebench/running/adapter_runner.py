@@ -94,11 +94,13 @@ class AdapterRunner:
 
     def _each(
         self, events: Iterable[Event] | None, rejections: tuple[type[Exception], ...]
+    ) -> Iterable[Event]:
+        return events if isinstance(events, list | tuple) else self._generated(events, rejections)
+
+    def _generated(
+        self, events: Iterable[Event] | None, rejections: tuple[type[Exception], ...]
     ) -> Iterator[Event]:
         """A generator may block, raise, or reuse its data, so each event is handed on at once."""
-        if isinstance(events, list | tuple):
-            yield from events
-            return
         rest = iter(events or ())
         try:
             while (event := self._call(next, rest, None)) is not None:
