@@ -1,7 +1,8 @@
 """The viewer in a real browser (targets: no drops, under 1 ms of lateness, a frame within 100 ms)
 
-The live rows play the full rig with commands at 100 Hz, in turns with and without the page.
-Chromium runs on the same cores, and draws without a GPU.
+The live rows play the full rig with commands at 100 Hz, in turns: without `--view`, with it but
+no browser, and with the page open. The loop's process does the same work in the last two, so their
+gap is what the browser and its requests take of the cores. Chromium draws without a GPU.
 """
 
 import json
@@ -60,11 +61,11 @@ def waving(session):
     return Waving()
 
 
-def live(page):
+def live(page=None, view=True):
     """A trial's p99 lateness in ms and its drops. With a page, also each frame's age in ms."""
     options = f"--task {__name__}:task --policy custom --policy-factory {__name__}:waving"
     command = [sys.executable, "-m", "xebench", "run", *options.split(), "--in-process"]
-    command += ["--rig", "rig.toml", "--realtime", "--trials", "2", *["--view"] * bool(page)]
+    command += ["--rig", "rig.toml", "--realtime", "--trials", "2", *["--view"] * view]
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=env, text=True, **pipes) as process:
@@ -87,9 +88,11 @@ def live_rows(page):
         f'[devices.body]\ndriver = "mock"\n[devices.streams]\ndriver = "{__name__}:Sources"\n'
     )
     page.add_init_script(WATCH_FRAMES)
-    turns = [(live(None), live(page)) for _ in range(int(os.environ.get("TURNS", 3)))]
-    bare, watched = (np.median([each[0] for each in side]) for side in zip(*turns, strict=True))
+    count = int(os.environ.get("TURNS", 3))
+    turns = [(live(view=False), live(page), live()) for _ in range(count)]
+    bare, watched, fed = (np.median([one[0] for one in side]) for side in zip(*turns, strict=True))
     show("lateness at p99 without the page", bare, "ms")
+    show("lateness at p99 with --view and no browser", fed, "ms", f"{fed - bare:+.2f} ms")
     show("lateness at p99 with the page", watched, "ms", f"{watched - bare:+.2f} ms")
     show("dropped with the page", sum(turn[1][1] for turn in turns), "")
     ages = [age for turn in turns for age in turn[1][2]]

@@ -116,7 +116,10 @@ class _OwnWord(msgspec.Struct):
 
 def membership_of(run: Path) -> Membership | None:
     """The experiment that a run's folder or results file is a side of, wherever it is now."""
-    folder, file = _folder_and_file(run)
+    return _membership(*_folder_and_file(run))
+
+
+def _membership(folder: Path, file: Path) -> Membership | None:
     if found := _listed_in(folder.parent, folder.name, taken_out=False):
         return found
     own = _OwnWord()
@@ -155,13 +158,14 @@ def is_blind_side(run: Path) -> bool:
     """Whether a run is a side of an experiment that is still blind, so that nothing may show its
     policy or its verdicts. An experiment that cannot be read counts as blind.
     """
+    folder, file = _folder_and_file(run)
     try:
-        found = membership_of(run)
+        found = _membership(folder, file)
     except InputError:
         return True
     if found and not found.taken_out:
         return found.experiment.outcome is None
-    marked = (_folder_and_file(run)[0] / BLIND_NAME).is_file()
+    marked = (folder / BLIND_NAME).is_file()
     return marked or bool(found and found.experiment.outcome is None)
 
 

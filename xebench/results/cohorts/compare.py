@@ -87,7 +87,7 @@ def compare(
 ) -> Difference | AcrossBodies | Finding:
     """Compare what two paths hold, or two named policies under any paths. Partial rounds count.
 
-    An experiment's folder, or its two sides, give the decision that it stored.
+    An experiment's folder, or its two sides wherever they are, give the decision that it stored.
     """
     if len(paths) == 1 and not policies and is_experiment(paths[0]):
         paths = tuple(paths[0] / side.run_id for side in read_experiment(paths[0]).sides)
