@@ -1,11 +1,13 @@
 """From a command to the next state, and CPU, beside the maker's package (target: +1 ms at p99)
 
 Each hand is emulated in another process. Both sides send one goal to every motor, and then read
-every motor's state. xebench's reading is made due at once, so the wait for its next poll, up to
+every motor's state. xebench's trip goes from the loop's process to the driver's and back, and its
+CPU is that of both. Its reading is made due at once, so the wait for its next poll, up to
 1 / `rate_hz`, is left out. Its check of the motors, ten times a second, is left in.
 """
 
 import multiprocessing
+import pickle
 import threading
 import time
 from contextlib import contextmanager
@@ -17,7 +19,8 @@ import numpy as np
 import scservo_sdk
 
 from benchmarks.common import show
-from xebench.rig.devices import Bench
+from xebench.rig.building import build_devices
+from xebench.rig.devices import Bench, Driver
 from xebench.rig.file import load_driver
 
 ROUNDS, TRIPS, PAUSE_S = 3, 150, 0.003
@@ -43,33 +46,59 @@ def serve(table, pipe):
     pipe.recv()
 
 
-@contextmanager
-def ours(hand, ports):
-    written, heard = threading.Event(), threading.Event()
-    goal = np.zeros(len(hand.joints.names))
-    write, emit = hand.write_targets, hand.emit
+class Eager(Driver, frozen=True):
+    """A hand that is read straight after each goal, and marks that state as the `answer`."""
 
-    def write_then_read(targets):
-        write(targets)
-        written.set()
-        hand._due = 0.0
+    hand: dict
+    ports: bytes
+
+    def own_process(self, bench):
+        return True
+
+    def build(self, name, bench):
+        listed = pickle.loads(self.ports)
+        mock.patch("xebench_adapters.serial_line.list_ports", return_value=listed).start()
+        hand, written = build(self.hand, emulate=False), threading.Event()
+        write, emit = hand.write_targets, hand.emit
+
+        def write_then_read(targets):
+            write(targets)
+            if hand.enabled:
+                written.set()
+                hand._due = time.monotonic()
+
+        def mark_and_emit(event):
+            event.data["answer"] = written.is_set()
+            written.clear()
+            emit(event)
+
+        hand.write_targets, hand.emit = write_then_read, mark_and_emit
+        return [hand]
+
+
+@contextmanager
+def ours(table, ports):
+    keys = {"driver": f"{__name__}:Eager", "hand": table, "ports": pickle.dumps(ports)}
+    bench = Bench("keypress-ldr", Path(), Path("rig"))
+    (hand,) = build_devices(keys, load_driver(keys, "benchmark"), "hand", bench)
+    heard, goal = threading.Event(), np.zeros(len(hand.joints.names))
+    receive = hand.receive
+
+    def receive_and_tell(update):
+        receive(update)
+        if update and any(event.data["answer"] for event in update.events):
+            heard.set()
 
     def trip():
         hand.command(goal)
-        heard.wait()
+        while not heard.wait(1):
+            hand.read()  # raises if the hand was lost
         heard.clear()
 
-    def emit_and_tell(event):
-        emit(event)
-        if written.is_set():
-            written.clear()
-            heard.set()
-
-    with mock.patch("xebench_adapters.serial_line.list_ports", return_value=ports):
-        hand.connect()
+    hand.receive = receive_and_tell
+    hand.connect()
     hand.enable()
-    with mock.patch.multiple(hand, write_targets=write_then_read, emit=emit_and_tell):
-        yield trip
+    yield trip, [hand.child.pid]
     hand.close()
 
 
@@ -132,14 +161,21 @@ def scs_trip(port, ids):
     return trip
 
 
-def timed(trip):
-    """For each trip, the ms that it took and the ms of this process's CPU."""
+def cpu_s(children):
+    """The CPU time of this process and of all the children's threads."""
+    threads = (path for pid in children for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return time.process_time() + sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
+def timed(trip, children=()):
+    """The ms that each trip took, and the mean ms of CPU."""
+    took, cpu = [], cpu_s(children)
     for _ in range(TRIPS):
-        started, cpu = time.perf_counter(), time.process_time()
+        started = time.perf_counter()
         trip()
-        took = time.perf_counter() - started
+        took.append(1e3 * (time.perf_counter() - started))
         time.sleep(PAUSE_S)
-        yield 1e3 * took, 1e3 * (time.process_time() - cpu)
+    return took, 1e3 * (cpu_s(children) - cpu) / TRIPS
 
 
 def main():
@@ -151,16 +187,16 @@ def main():
         child.start()
         ports, hand, mine, theirs = pipe.recv(), build(table, emulate=False), [], []
         for _ in range(ROUNDS):
-            with ours(hand, ports) as trip:
-                mine += timed(trip)
+            with ours(table, ports) as (trip, children):
+                mine.append(timed(trip, children))
             with bare(hand, ports, name) as trip:
-                theirs += timed(trip)
+                theirs.append(timed(trip))
         pipe.send(None)
         child.join()
         (p50, p99), (bare_p50, bare_p99) = (
-            np.percentile(np.array(rows)[:, 0], [50, 99]) for rows in (mine, theirs)
+            np.percentile([took for took, _ in rounds], [50, 99]) for rounds in (mine, theirs)
         )
         note = f"bare {bare_p99:.2f}, so {p99 - bare_p99:+.2f}; medians {p50:.2f}, {bare_p50:.2f}"
         show(f"{name}, round trip at p99", p99, "ms", note)
-        cpu, bare_cpu = (np.mean(rows, axis=0)[1] for rows in (mine, theirs))
+        cpu, bare_cpu = (np.mean([cpu for _, cpu in rounds]) for rounds in (mine, theirs))
         show(f"{name}, CPU per round trip", cpu, "ms", f"bare {bare_cpu:.2f}")

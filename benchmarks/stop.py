@@ -1,7 +1,6 @@
 """From the stop key or a signal to the stop command at the motors, p99 (target: 20 ms)
 
 Each stop is made at a pseudo-terminal in mid-trial, and timed to its arrival at an emulated hand.
-A LEAP is driven from xebench's process, and a Wuji from a driver process.
 """
 
 import sys

@@ -44,7 +44,7 @@ class TextHandDriver(Driver, frozen=True, kw_only=True):
         return [TextHand(self, bench, emulator)]
 
     def own_process(self, bench: Bench) -> bool:
-        return bench.policy_in_process
+        return True  # so that the hand is stopped even if xebench is killed
 
 
 class TextHandEmulator(AnsweringEmulator):

@@ -10,6 +10,7 @@ from xebench.rig.assembly import Assembly
 from xebench.rig.devices import DeviceInfo
 from xebench.stopping.interrupts import Interrupts
 from xebench.tasks.keypress import TASK
+from xebench_adapters.hands.servo_hand import ServoDriver
 
 SENSOR = 'driver = "bench_support:Sensor"\n'
 
@@ -50,7 +51,8 @@ def test_every_device_is_reported_whichever_fail_and_nothing_is_switched_on(cli)
     assert calls() == ["stop", "close"]
 
 
-def test_a_joint_far_outside_its_range_fails_by_name(tmp_path):
+def test_a_joint_far_outside_its_range_fails_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(ServoDriver, "own_process", lambda *_: False)  # to reach its emulator
     assembly = Assembly("leap-keyboard", TASK.id, emulate=True)
     assembly.devices["hand"].emulator.motors[1].reading = (0, 0, 4000)
     report = examine(assembly, TASK, 0.1, tmp_path, Interrupts())

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import xebench
+from stop_support import LOG, events
 from xebench.rig.assembly import Assembly
 from xebench.rig.file import find_rig
 from xebench_adapters.contract import fault_of
@@ -58,20 +59,20 @@ def test_unplugging_spoils_one_trial_and_the_next_reopens_the_device(cli, rig, n
     assert second["success"]
 
 
-def test_the_hand_is_released_before_the_loss_of_a_sensor_is_reported():
+def test_the_hand_is_released_before_the_loss_of_a_sensor_is_reported(monkeypatch):
+    monkeypatch.setenv("XEBENCH_MOTOR_LOG", str(Path(LOG).absolute()))
     with Assembly("leap-piano", "piano-seq", emulate=True) as assembly:
         assembly.followers["hand"].gate.open(assembly.clock.now_ns())
-        motors = assembly.devices["hand"].emulator.motors
-        assert all(motor.table[64] for motor in motors)
+        assert "powered" in events("hand") and "stopped" not in events("hand")
         assembly.devices["touch"].emulator.unplug()
         assert fault_of(assembly).reason == "touch_lost"
-        assert not any(motor.table[64] for motor in motors)
+        assert "stopped" in events("hand")
 
 
 @pytest.mark.parametrize("rig", ["wuji-keyboard", pytest.param("leap-piano", marks=slow)])
 def test_the_glove_drives_a_hand_and_is_recorded(cli, rig):
     done = run(cli, rig, "--operator", "wuji-glove", policy="teleop")
     assert done["summary"]["success_rate"] == 1
-    events = xebench.read_events(Path(done["output"]) / "trial-001.mcap")
-    skeletons = [event for event in events if event.topic == "/glove/skeleton"]
+    recorded = xebench.read_events(Path(done["output"]) / "trial-001.mcap")
+    skeletons = [event for event in recorded if event.topic == "/glove/skeleton"]
     assert len(skeletons[0].data["points"]) == 21

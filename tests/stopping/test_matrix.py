@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from core_support import results
+from core_support import results, wait_for
 from ros_support import ARM, arm_urdf
 from stop_support import WAYS, Rehearsal, events, motors
 from xebench.rig.file import find_rig
@@ -152,6 +152,18 @@ def test_a_rig_whose_xebench_is_frozen_is_stopped_anyway_and_the_trial_counts():
     (trial,) = results("runs/r")["trials"]
     assert (trial["reason"], trial["invalid"]) == ("safety_stop", False)
     assert "went silent" in trial["error"]
+
+
+@pytest.mark.parametrize(
+    "rig", [HANDS[0], *(pytest.param(rig, marks=pytest.mark.slow) for rig in HANDS[1:])]
+)
+def test_a_hand_is_stopped_when_xebench_is_killed(rig):
+    with rehearse(rig, "trial") as person:
+        enter(person, rig, "trial")
+        since_ns = time.monotonic_ns()
+        os.kill(person.pid, signal.SIGKILL)
+        wait_for(lambda: "stopped" in events("hand", since_ns))
+    assert "powered" not in events("hand", since_ns)
 
 
 def test_a_hand_asks_once_before_its_first_motion_and_a_no_leaves_it_unpowered():

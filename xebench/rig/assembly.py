@@ -48,7 +48,6 @@ class Assembly:
         emulate: bool = False,
         realtime: bool = False,
         operator: Operator | None = None,
-        policy_in_process: bool = False,
         staging: Staging | None = None,
     ) -> None:
         self.path = find_rig(reference)
@@ -71,7 +70,6 @@ class Assembly:
                 emulate,
                 in_real_time,
                 operator or Operator(),
-                policy_in_process,
                 layout=self.file.layout_for(task),
                 has_objects=bool(task.objects),
             )

@@ -237,8 +237,6 @@ class Bench:
     emulate: bool = False
     realtime: bool = False
     operator: Operator = field(default_factory=Operator)
-    policy_in_process: bool = False
-    """Whether a user's policy shares xebench's interpreter, and so could hold a stop up."""
     clock: Clock | None = None
     """A simulator sets this while it builds its devices. Otherwise the wall clock is used."""
     scene_set: str | None = None
@@ -291,8 +289,9 @@ class Driver(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def own_process(self, bench: Bench) -> bool:
         """Whether to build and run the devices in a driver process, apart from the loop.
 
-        Say so for a library that runs a control loop, holds the interpreter lock or changes
-        scheduling. `build` is then also called in xebench's process, for a copy that is never
-        connected and gives `info`, `joints`, `palm`, `path` and `poses`.
+        Say so for motors, which are then stopped even if xebench is busy or killed, and for a
+        library that runs a control loop, holds the interpreter lock or changes scheduling.
+        `build` is then also called in xebench's process, for a copy that is never connected and
+        gives `info`, `joints`, `palm`, `path` and `poses`.
         """
         return False

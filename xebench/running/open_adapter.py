@@ -62,8 +62,6 @@ def _open_rig(
         emulate=settings.emulate,
         realtime=settings.realtime or settings.policy == "teleop",
         operator=operator,
-        policy_in_process=settings.in_process
-        or (settings.policy == "custom" and not settings.policy_factory),
         staging=Staging(settings.scenes, settings.scene_settings, settings.cameras, watched),
     )
     if settings.policy == "teleop":

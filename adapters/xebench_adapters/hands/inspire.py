@@ -66,7 +66,7 @@ class InspireDriver(Driver, frozen=True, kw_only=True):
         return [Inspire(self, bench, emulator)]
 
     def own_process(self, bench: Bench) -> bool:
-        return bench.policy_in_process  # its hold on the interpreter lock would block a stop
+        return True  # so that the hand is stopped even if xebench is killed
 
 
 class Inspire(StoppableBusHand):

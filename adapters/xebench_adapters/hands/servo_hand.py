@@ -77,7 +77,7 @@ class ServoDriver(Driver, frozen=True, kw_only=True):
         return Servos(bench.shared(World), joints, find_knuckles(joints, self.knuckles))
 
     def own_process(self, bench: Bench) -> bool:
-        return bench.policy_in_process  # its hold on the interpreter lock would block a stop
+        return True  # so that the hand is switched off even if xebench is killed
 
 
 class ServoHand(StoppableBusHand):
