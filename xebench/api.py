@@ -5,7 +5,7 @@ from collections.abc import Iterable, MutableSequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xebench.errors import Interrupted, UnknownName
+from xebench.errors import InputError, Interrupted, UnknownName
 from xebench.models import Adapter, Event, Policy, Score
 
 if TYPE_CHECKING:
@@ -101,6 +101,8 @@ def read_arrays(path: StrPath, topic: str, aligned: bool = False) -> dict[str, "
     from xebench.recording.arrays import topic_arrays
     from xebench.recording.reader import Recording
 
+    if not isinstance(topic, str):
+        raise InputError(f"read_arrays takes one topic's name, not {topic!r:.100}")
     with Recording(Path(path)) as recording:
         arrays = (aligned_arrays if aligned else topic_arrays)(recording, topic)
         topics = {channel.topic for channel in recording.channels.values()}

@@ -53,6 +53,19 @@ def test_arrays_and_events_are_the_recorded_ones_in_stamp_order(seed, encoding, 
         np.testing.assert_array_equal(column, due)
 
 
+@pytest.mark.parametrize("encoding", ["protobuf", "json"])
+def test_one_odd_value_costs_only_its_own_row(encoding):
+    data = [{"n": 1, "v": [1, 2]}, {"n": 2**70, "v": [None, 1]}, {"n": 3, "v": [0.5, 4]}]
+    path = write_trial(
+        [at(n, "/glove/x", **each) for n, each in enumerate(data)], encoding=encoding
+    )
+    arrays = xebench.read_arrays(path, "/glove/x")
+    np.testing.assert_array_equal(arrays["n"], [1, np.nan, 3])
+    np.testing.assert_array_equal(arrays["v"], [[1, 2], [np.nan] * 2, [0.5, 4]])
+    with pytest.raises(InputError, match="one topic"):
+        xebench.read_arrays(path, ["/glove/x"])
+
+
 def test_a_topic_that_the_file_lacks_is_refused_with_those_that_it_has():
     with pytest.raises(InputError, match="/keyboard/events"):
         xebench.read_arrays(write_trial(CLEAN), "/keyboard")

@@ -2,6 +2,7 @@ import json
 import math
 import os
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from xebench.recording.images import pixels, rgb
 from xebench.recording.inspection import inspect
 from xebench.recording.message import encode
 from xebench.running.repair import recover
+from xebench.tasks import BUILT_IN
+from xebench.topics import KEYBOARD
 
 ENCODINGS = pytest.mark.parametrize("encoding", ["protobuf", "json"])
 IMAGE = {"data": bytes(range(12)), "encoding": "bgr8", "width": 2, "height": 2, "step": 6}
@@ -171,7 +174,7 @@ def test_a_flipped_byte_is_refused_or_changes_nothing(make):
 def test_recovery_from_a_flipped_byte_gives_a_whole_file_and_never_a_success():
     whole, damaged = write_trial(EXTRA_KEY).read_bytes(), Path("damaged.mcap")
     verdicts, chunks = set(), whole.index(b"lz4") - 41
-    for place in range(chunks, whole.index(b"\x0f\x04\0\0\0\0\0\0\0", chunks), 2):
+    for place in range(chunks, whole.index(b"\x0f\x04\0\0\0\0\0\0\0", chunks)):
         data = bytearray(whole)
         data[place] ^= (0xFF, 0x01, 0x80)[place % 3]
         damaged.write_bytes(data)
@@ -181,6 +184,28 @@ def test_recovery_from_a_flipped_byte_gives_a_whole_file_and_never_a_success():
             stock = [message.log_time for *_, message in make_reader(file).iter_messages()]
         assert stock == [event.timestamp_ns for event in xebench.read_events(out)], place
     assert verdicts == {"recording_damaged", "wrong_or_extra_key"}
+
+
+@pytest.mark.parametrize(
+    ("topic", "reason"), [("/glove/x", "success"), (KEYBOARD, "recording_damaged")]
+)
+def test_recovery_keeps_a_verdict_exactly_when_the_damaged_file_can_be_scored(topic, reason):
+    whole = write_trial([*CLEAN, at(3.05, topic, kind="key_up", mark="QZXJKVWY")]).read_bytes()
+    Path("damaged.mcap").write_bytes(whole.replace(b"QZXJKVWY", b"QZXJKVWW"))
+    recover(Path("damaged.mcap"), Path("out.mcap"))
+    assert xebench.score("out.mcap").reason == reason
+    assert not xebench.read_events("out.mcap", "/glove/x")
+    if reason == "success":
+        assert xebench.score("damaged.mcap") == xebench.score("out.mcap")
+
+
+def test_a_task_whose_limit_has_changed_since_is_refused():
+    task = replace(BUILT_IN["keypress-ldr"], id="mine", limit_s=20)
+    path = Path(xebench.run(task, trials=1)["output"]) / "trial-001.mcap"
+    assert xebench.score(path, task).success
+    for use in (xebench.score, lambda path, task: recover(path, Path("out.mcap"), task)):
+        with pytest.raises(InputError, match=r"limit of 20(\.0)? s, but mine now has 0.1 s"):
+            use(path, replace(task, limit_s=0.1))
 
 
 def test_lists_that_change_their_type_or_length_come_back_as_they_were():

@@ -254,7 +254,8 @@ class Teacher:
                 return
             if self._show is None:
                 raise Halt(f"{name}: {why}; teach it at a terminal")
-            self._operator.tell(f"Not accepted: {why}.")
+            or_go = ", or press g for the known pose" * any(known.values())
+            self._operator.tell(f"Not accepted: {why}. Move it{or_go}, and then Enter.")
             ask = True
 
     def _carry_on(self, step: Callable[[], str | None]) -> str | None:

@@ -144,6 +144,7 @@ def _show(out: Output, output: Path, source: Path, written: Written) -> None:
         out.say(f"Not measured, so not corrected: {', '.join(sync.measured_from.left_out)}.")
     if sync.measured_from.origin not in (None, "real"):
         out.say(f"The body was not real (origin: {sync.measured_from.origin}).", "bold yellow")
+    out.say(f"It was computed from the recording {source}.")
     if written.earlier:
         out.say(f"The earlier file is kept as {written.earlier}.")
     options = ["--calib-id", str(session.calib_id), "--session-metadata", str(output)]

@@ -1,6 +1,7 @@
 """xebench cohort"""
 
 import gc
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -104,6 +105,11 @@ def _show_summary(out: Output, summary: Summary) -> None:
     for label in summary.labels:
         out.say(label, "bold yellow")
     bodies = summary.bodies
+    for body in bodies:
+        for adapter in body.adapter_settings:
+            parts = "; ".join(wording.adapter_parts(adapter))
+            brief = textwrap.shorten(parts, 200, placeholder=" … (--json has the rest)")
+            out.say(f"Adapter of {body.body}: {brief}", "dim")
     more: Columns = {
         "Against teleop": [wording.pace(b.throughput) if b.throughput else None for b in bodies],
         "Checkpoint": [body.checkpoint if summary.adapted else None for body in bodies],
@@ -115,9 +121,6 @@ def _show_summary(out: Output, summary: Summary) -> None:
         out.say(reading)
     if summary.with_ineligible and summary.with_ineligible.coverage > 1:
         out.say(f"With the ineligible bodies: {wording.headline(summary.with_ineligible)}")
-    for body in bodies:
-        for adapter in body.adapter_settings:
-            out.say(f"Adapter of {body.body}: {'; '.join(wording.adapter_parts(adapter))}", "dim")
     out.say()
 
 

@@ -117,6 +117,7 @@ def command(
     if copied.topics_left_out:
         out.say(f"The copies leave out {', '.join(sorted(copied.topics_left_out))}.")
     if rehearsal:
+        out.say(f"Wrote {recordings}" + f" and {output}" * (not recordings_only))
         out.say(
             "This was a rehearsal: the files are marked as mock, and cannot be entered.", "yellow"
         )

@@ -51,7 +51,7 @@ def listed_counts(chunk: bytes, body: bytes | memoryview, indexes: list[bytes]) 
     """
     counts, offset, stamps = {}, 0, list[int]()
     first_ns, last_ns, _, _, name_length = _chunk_head(chunk)
-    with suppress(struct.error):
+    with suppress(struct.error, OverflowError):
         for index in indexes:
             channel, length, _, first = struct.unpack_from("<HIQQ", index, 9)
             stated = first, length + _INDEX_HEAD_BYTES, channel

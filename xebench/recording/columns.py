@@ -48,14 +48,25 @@ def decode_columns(
             elif (array := _array(value)) is not None:
                 columns[name] = np.broadcast_to(array, (len(rows), *array.shape))
         yield rows, columns
-    alike: defaultdict[tuple[Any, ...], list[tuple[int, Column]]] = defaultdict(list)
+    alike: defaultdict[tuple[str, type, int], dict[int, Any]] = defaultdict(dict)
     for row in others:
         for name, value in _only(fields, Message(topic, 0, codec, payloads[row]).event().data):
-            if (array := _array(value)) is not None:
-                alike[name, array.shape, array.dtype.kind].append((row, array))
-    for (name, *_), entries in alike.items():
-        places, arrays = zip(*entries, strict=True)
-        yield np.array(places), {name: np.array(arrays)}
+            alike[name, type(value), len(value) if type(value) is list else 0][row] = value
+    for (name, kind, _), values in alike.items():
+        for places, column in _convertible(values, kind):
+            yield np.array(places), {name: column}
+
+
+def _convertible(values: dict[int, Any], kind: type) -> Iterator[tuple[list[int], Column]]:
+    """Values of one type and length, by row, as columns. Those that fit none are left out."""
+    if kind is str:
+        yield list(values), np.array(list(values.values()))
+    elif kind in (list, int, float, bool):
+        if (column := _array(list(values.values()))) is not None:
+            yield list(values), column
+        elif len(values) > 1:  # one odd value must not cost the others their place
+            for row, value in values.items():
+                yield from _convertible({row: value}, kind)
 
 
 def _only(fields: Collection[str] | None, data: dict[str, Any]) -> Iterable[tuple[str, Any]]:

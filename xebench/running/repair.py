@@ -12,9 +12,11 @@ from xebench.recording.recorder import batched, writing
 from xebench.recording.writer import LIBRARY, MAGIC, Writer
 from xebench.running.trial_log import start_marker
 from xebench.tasks import Task
-from xebench.tasks.score_file import find_start, recorded_task
+from xebench.tasks.score_file import find_start, judge_file, task_of_trial
 from xebench.tasks.scorer import Scorer
-from xebench.topics import END, INVALID, TRIAL
+from xebench.topics import END, FAULT, INVALID, TRIAL
+
+DAMAGED = "recording_damaged"
 
 
 def recover(source: Path, target: Path, task: str | Task | None = None) -> int:
@@ -27,8 +29,8 @@ def recover(source: Path, target: Path, task: str | Task | None = None) -> int:
     with Recording(source) as recording:
         start = find_start(recording)
         if start.t0_ns is None:
-            raise InputError(f"no trial survives in {source}; `xebench inspect` shows what does")
-        found = recorded_task(source, start.task, task)
+            raise InputError(f"nothing can be recovered from {source}, since its start is lost")
+        found = task_of_trial(recording, start, task)
         metadata = {"trial_id": source.stem} | recording.run
         metadata |= {"task": found.id, "t0_ns": start.t0_ns}
         return _Salvage(recording, found, metadata).write(target)
@@ -123,18 +125,27 @@ class _Salvage:
         recording = self._recording
         markers = [] if self._started else [start_marker(self._metadata)]
         complete = self._scorer.end_cause is not None or bool(recording and recording.data_whole)
-        if reason := self._invalid_reason(complete):
+        if recording and recording.corrupt and self._evidence_is_whole(recording):
+            markers.append(Event(FAULT, self._last_ns, {"reason": DAMAGED}))
+        elif reason := self._invalid_reason(complete):
             markers.append(Event(INVALID, self._last_ns, {"reason": reason}))
         if not complete:
             markers.append(Event(END, self._last_ns, {"cause": EndCause.INTERRUPTED.value}))
         return markers
+
+    def _evidence_is_whole(self, recording: Recording) -> bool:
+        """Whether the damage has spared all that scoring reads, so that the verdict stands."""
+        try:
+            return judge_file(recording.path, self._scorer.task).outcome() == self._scorer.outcome()
+        except InputError:
+            return False
 
     def _invalid_reason(self, complete: bool) -> str | None:
         """A loss casts doubt on a success, but a kill never excuses a failure."""
         scorer = self._scorer
         success = scorer.outcome().state == "success" and not scorer.failed
         if self._recording and self._recording.corrupt and (success or not self._killed):
-            return "recording_damaged"
+            return DAMAGED
         if complete or scorer.failed:
             return None
         if success:

@@ -42,13 +42,24 @@ def recorded_task(path: Path, recorded: str | None, given: str | Task | None) ->
     return task
 
 
+def task_of_trial(recording: Recording, start: Start, given: str | Task | None) -> Task:
+    """As `recorded_task`, and only if it still has the limit that the trial was played under."""
+    task, limit_s = recorded_task(recording.path, start.task, given), recording.run.get("limit_s")
+    if limit_s not in (None, task.limit_s):
+        raise InputError(
+            f"{recording.path} was recorded with a limit of {limit_s!s:.20} s, "
+            f"but {task.id} now has {task.limit_s:g} s; give --task as it was then"
+        )
+    return task
+
+
 def judge(recording: Recording, task: str | Task | None = None) -> Scorer:
     """A scorer that has been fed the whole file."""
     start = find_start(recording)
     if start.t0_ns is None or recording.cut or recording.corrupt:
         recording.require_whole()
         raise InputError(f"{recording.path} has no {TRIAL} event, so its t0 is unknown")
-    found = recorded_task(recording.path, start.task, task)
+    found = task_of_trial(recording, start, task)
     scorer = found.scorer(found, start.t0_ns)
     for message in recording.stream(scorer.evidence):
         try:
