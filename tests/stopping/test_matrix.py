@@ -89,6 +89,9 @@ def require_stopped(person, roles, since_ns):
     time.sleep(0.6)
     for role in roles:
         later = motors(role, settled_ns)
+        # An arm that never left its rest is switched off as the command ends.
+        rest = motors(role)[0]["position"]
+        later = [line for line in later if (line["event"], line["position"]) != ("limp", rest)]
         assert {line["event"] for line in later} <= {"stopped", "target"}, person.seen
         # An arm that holds may be sent its place again, but no hand is sent anything.
         targets = [line["position"] for line in later if line["event"] == "target"]
