@@ -249,10 +249,11 @@ class Terminal(Supervisor):
 
     def _read_plain_line(self) -> str:
         """A line that the terminal itself has edited. Empty if no answer can come."""
-        while self.page and not select.select([0] * self.present, [], [], _GLANCE_S)[0]:
+        # It polls even with no page, since a signal just before a blocking read would not end it.
+        while not select.select([0] * self.present, [], [], _GLANCE_S)[0]:
             if line := self._page_line():
                 return line
-            if not (self.present or self.page.running):
+            if not (self.present or (self.page and self.page.running)):
                 return ""
         return sys.stdin.readline()
 
