@@ -57,7 +57,8 @@ class Host:
         self.holder = next((d for d in devices if isinstance(d, BrakelessArm)), None)
         self._open: set[int] = set()
         self._told: dict[int, tuple[float, Update]] = {}
-        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        # A timed wait on a SimpleQueue can last for ever if a signal comes near its end.
+        self._work: queue.Queue[Callable[[], None]] = queue.Queue()
         for index in self._stoppers:
             if hasattr(device := devices[index], "on_event"):
                 device.on_event = partial(self._wake, index)
@@ -73,7 +74,7 @@ class Host:
 
     def serve(self, client: Client) -> None:
         """Do as one xebench asks, until it has gone."""
-        self._operator.client, self._work = client, queue.SimpleQueue()
+        self._operator.client, self._work = client, queue.Queue()
         threading.Thread(target=self._listen, args=(client,), daemon=True).start()
         threading.Thread(target=client.watch, args=(self.stop,), daemon=True).start()
         due = 0.0
