@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from xebench.cli.output import Output, printable, with_output
+from xebench.cli.output import Output, warn, with_output
 from xebench.errors import InputError
 from xebench.files import write_json
 from xebench.results import wording
@@ -81,7 +81,7 @@ def show_left_out(out: Output, left_out: Sequence[LeftOut], title: str = "Left o
         out.table(["Run", "Why"], [(item.path, item.reason) for item in left_out], title)
     for item in left_out:
         if item.kind in ("damaged", "blind") and not out.for_people:
-            click.echo(printable(f"xebench: left out: {item.reason}"), err=True)
+            warn(f"left out: {item.reason}")
 
 
 def show_tallies(out: Output, before: Columns, bodies: Sequence[Tally], after: Columns) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from xebench.cli.cohort import manifest_option, show_left_out
-from xebench.cli.output import Output, printable, with_output
+from xebench.cli.output import Output, warn, with_output
 from xebench.cli.verify import task_option
 from xebench.errors import Halt, InputError
 from xebench.results.cohorts.manifest import select
@@ -86,7 +86,7 @@ def command(
         options = Options(cameras=given.pop("camera", ()), **given)
         with new_folder(output) as scratch:
             verified = [(run, _verified(run, task)) for run in runs]
-            info = write_dataset(verified, scratch, options, _warn)
+            info = write_dataset(verified, scratch, options, warn)
         trials = info["total_episodes"]
     elif kind == "json":
         if len(runs) != 1:
@@ -104,10 +104,6 @@ def command(
     out.say(f"Wrote {trials} trials to {output}")
     if skipped:
         out.say(f"Skipped {skipped} that failed or are invalid; --failures keeps the failed ones.")
-
-
-def _warn(text: str) -> None:
-    click.echo(printable(f"xebench: {text}"), err=True)
 
 
 def _verified(run: Run, given: str | None) -> Task:

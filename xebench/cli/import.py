@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from xebench.cli.output import Output, printable, with_output
+from xebench.cli.output import Output, warn, with_output
 from xebench.errors import InputError, UnknownName
 from xebench.loading import load_plugin, plugins
 from xebench.results.imported import Reader, scores, store, to_runs
@@ -76,7 +76,7 @@ def _runs(
     figures = scores(runs)
     out.document({"output": output, "runs": listed, "scores": figures, "notes": logs.notes})
     for note in logs.notes:
-        click.echo(printable(f"xebench: {note}"), err=True)
+        warn(note)
     _show(out, figures)
     out.say(f"{len(runs)} simulated runs are in {output}.")
     out.say(f"Next: xebench cohort {shlex.quote(str(output))}")

@@ -22,6 +22,11 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
+def warn(text: object) -> None:
+    """A line on standard error, where a script's user sees it too."""
+    click.echo(printable(f"xebench: {text}"), err=True)
+
+
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{100 * share:.1f}%"
 

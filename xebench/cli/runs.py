@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from xebench.cli.output import Output, printable, with_output
+from xebench.cli.output import Output, printable, warn, with_output
 from xebench.results.listing import list_runs
 from xebench.results.runs import NOT_REAL
 from xebench.results.wording import date
@@ -43,4 +43,4 @@ def command(out: Output, paths: tuple[Path, ...]) -> None:
         widths = [min(max(map(len, column)), 40) for column in zip(*lines, strict=True)]
         out.write("".join(f"{'  '.join(map(str.ljust, row, widths)).rstrip()}\n" for row in lines))
     for item in listing.damaged:
-        click.echo(printable(f"xebench: left out: {item.reason}"), err=True)
+        warn(f"left out: {item.reason}")
