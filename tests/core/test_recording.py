@@ -17,9 +17,11 @@ import xebench
 from core_support import CLEAN, T0, at, key, write_trial
 from xebench import Event, InputError
 from xebench.recording import codecs
+from xebench.recording.cameras import frame_near
 from xebench.recording.images import pixels, rgb
 from xebench.recording.inspection import inspect
 from xebench.recording.message import encode
+from xebench.recording.reader import Recording
 from xebench.running.repair import recover
 from xebench.tasks import BUILT_IN
 from xebench.topics import KEYBOARD
@@ -77,6 +79,12 @@ def test_arrays_images_and_numbers_that_are_not_finite_survive(encoding):
     assert state.data == {"position": [0, 2, 4], "effort": [0.5], "open": True}
     assert image.data == IMAGE
     assert pixels(image.data)[0, 0].tolist() == [2, 1, 0]
+
+
+def test_the_nearest_frame_passes_over_an_event_that_is_no_picture():
+    frame, status = at(1.0, "/camera/front", **IMAGE), at(1.2, "/camera/front", exposure=3)
+    with Recording(write_trial([frame, status])) as recording:
+        assert frame_near(recording, frame.topic, status.timestamp_ns).event() == frame
 
 
 def test_depth_keeps_its_values_and_can_be_shown():

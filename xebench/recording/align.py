@@ -10,12 +10,12 @@ import numpy as np
 
 from xebench.files import convert
 from xebench.recording.arrays import STAMPS, sort_rows, topic_arrays
-from xebench.recording.chunks import Raw
+from xebench.recording.chunks import Raw, stamp_of
 from xebench.recording.clock_fit import Counter, fit_clock
 from xebench.recording.clock_offsets import Offsets
 from xebench.recording.clocks import channel_name, shared_topics
 from xebench.recording.columns import Column
-from xebench.recording.ordering import sorted_batches, stamp_of
+from xebench.recording.ordering import sorted_batches
 from xebench.recording.reader import Recording
 from xebench.topics import CLOCK
 

@@ -2,19 +2,17 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 
 from xebench.errors import InputError
-from xebench.recording.chunks import Raw
+from xebench.recording.chunks import Raw, channel_of, payload_of, place_of, stamp_of
 from xebench.recording.columns import Column, decode_columns
 from xebench.recording.reader import Recording
 
 STAMPS = "timestamp_ns"
 
 _BATCH_BYTES = 2 << 20
-_channel, _place, _stamp, _payload = map(itemgetter, range(4))
 
 
 def topic_arrays(
@@ -49,13 +47,13 @@ def _arrays(
     stamps, places = np.empty(count, np.int64), np.empty(count, np.int64)
     table, filled = _Table(count), 0
     for batch in batches:
-        for channel, run in groupby(batch, _channel):
+        for channel, run in groupby(batch, channel_of):
             raws: list[Raw] = list(run)
             start, filled = filled, filled + len(raws)
             if filled <= count and (codec := recording.codec_of(channel)):
-                stamps[start:filled] = np.fromiter(map(_stamp, raws), np.uint64, len(raws))
-                places[start:filled] = np.fromiter(map(_place, raws), np.int64, len(raws))
-                for rows, columns in decode_columns(topic, codec, [*map(_payload, raws)], fields):
+                stamps[start:filled] = np.fromiter(map(stamp_of, raws), np.uint64, len(raws))
+                places[start:filled] = np.fromiter(map(place_of, raws), np.int64, len(raws))
+                for rows, columns in decode_columns(topic, codec, [*map(payload_of, raws)], fields):
                     table.put(rows + start, columns)
     if filled != count:
         recording.require_whole()

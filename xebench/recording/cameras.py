@@ -18,8 +18,7 @@ def camera_topics(recording: Recording) -> list[str]:
 
 def frame_near(recording: Recording, topic: str, stamp_ns: int) -> Message | None:
     """The frame closest to a moment. Only the part of the file around that is unpacked."""
-    frame = recording.nearest(topic, stamp_ns, NEAR_NS)
-    return frame if frame and frame.is_image else None
+    return recording.nearest_image(topic, stamp_ns, NEAR_NS)
 
 
 class Playback:

@@ -5,6 +5,7 @@ Each function takes the body of a chunk record, and raises ValueError or struct.
 
 import struct
 from contextlib import suppress
+from operator import itemgetter
 
 import lz4.frame
 import zstandard
@@ -15,6 +16,7 @@ MAX_CHUNK_BYTES = 256 << 20
 
 Raw = tuple[int, int, int, bytes]
 """A channel id, the sequence number, the log time and the payload."""
+channel_of, place_of, stamp_of, payload_of = map(itemgetter, range(4))
 
 record_head = struct.Struct("<BQ").unpack_from
 message_head = struct.Struct("<HIQ").unpack_from

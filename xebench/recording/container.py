@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +26,7 @@ from xebench.errors import InputError
 from xebench.recording.chunks import (
     MAX_CHUNK_BYTES,
     Raw,
+    channel_of,
     listed_counts,
     message_head,
     record_head,
@@ -118,7 +118,7 @@ class Container:
         for record in self._candidates(keep, trust_index, spans):
             found: list[Raw] = []
             self._guarded(f"byte {record.start - 9}", self._read, record, wanted, keep, found)
-            seen.update(map(itemgetter(0), found))
+            seen.update(map(channel_of, found))
             yield found
         if not spans:
             self._check_counts(seen, keep)
@@ -217,7 +217,7 @@ class Container:
         sound = bool(listed) and listed.keys() <= self.channels.keys()
         if not sound or any(wanted(self.channels[key]) for key in listed):
             self._parse(bytes(body), lambda _: True, set(self.channels), messages)
-        seen.update(listed if sound else map(itemgetter(0), messages))
+        seen.update(listed if sound else map(channel_of, messages))
         if not sound:
             return Chunk(None, [], 0, messages)
         return Chunk(whole, indexes, stamp_at(whole, 8)[0], messages)

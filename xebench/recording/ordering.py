@@ -2,15 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from operator import itemgetter
 from typing import Any
 
-from xebench.recording.chunks import Raw
+from xebench.recording.chunks import Raw, stamp_of
 
 FEW, _BATCH = 100, 1000
 """Messages are sorted and decoded together in batches between these sizes."""
-
-stamp_of = itemgetter(2)
 
 
 def sorted_batches(

@@ -8,17 +8,19 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from mcap.records import Channel
+
 from xebench.errors import InputError
 from xebench.files import check_version, convert
 from xebench.models import Event
 from xebench.recording import codecs
-from xebench.recording.chunks import Raw
+from xebench.recording.chunks import Raw, channel_of, place_of, stamp_of
 from xebench.recording.container import Container, Wanted
 from xebench.recording.message import Message
-from xebench.recording.ordering import FEW, sorted_batches, stamp_of
+from xebench.recording.ordering import FEW, sorted_batches
 from xebench.recording.writer import CODEC_KEY, FORMAT, FORMAT_FIELD, PROFILE, RUN_RECORD
 
-_channel, _place, _order = itemgetter(0), itemgetter(1), itemgetter(2, 1)
+_order = itemgetter(2, 1)
 
 
 def _on(topics: Collection[str] | None) -> Wanted:
@@ -52,11 +54,11 @@ class Recording(Container):
         """Whatever can be read, in file order, each with its place in the order of arrival."""
         for found in self.walk_records(_on(topics), trust_index):
             kept = self._readable(found)
-            yield from zip(map(_place, kept), self._messages(kept), strict=True)
+            yield from zip(map(place_of, kept), self._messages(kept), strict=True)
 
     def _readable(self, found: list[Raw]) -> list[Raw]:
         """Those whose channel has a codec. Their topics and codecs are noted by channel."""
-        for key in set(map(_channel, found)) - self._codecs.keys():
+        for key in set(map(channel_of, found)) - self._codecs.keys():
             if codec := self.codec_of(key):
                 self._topics[key], self._codecs[key] = self.channels[key].topic, codec
             else:
@@ -74,17 +76,24 @@ class Recording(Container):
             first, last = (bisect_left(found, ns, key=stamp_of) for ns in (span.start, span.stop))
             yield self._messages(found[first:last])
 
-    def nearest(self, topic: str, stamp_ns: int, within_ns: int) -> Message | None:
-        """The surviving message that is closest to a moment, if one is close enough."""
+    def nearest_image(self, topic: str, stamp_ns: int, within_ns: int) -> Message | None:
+        """The surviving picture that is closest to a moment, if one is close enough."""
+
+        def wanted(channel: Channel) -> bool:
+            return channel.topic == topic and self._holds_images(channel.id)
+
         span = range(stamp_ns - within_ns, stamp_ns + within_ns)
-        near = (raw for raw in self.walk(_on({topic}), spans=[span]) if stamp_of(raw) in span)
+        near = (raw for raw in self.walk(wanted, spans=[span]) if stamp_of(raw) in span)
         closest = nsmallest(1, near, key=lambda raw: abs(stamp_of(raw) - stamp_ns))
         return next(iter(self._messages(closest)), None)
 
     def image_topics(self) -> set[str]:
         """The topics that hold pictures. A cut file knows them only once it has been walked."""
-        names = {channel.topic: self.codec_of(key) for key, channel in self.channels.items()}
-        return {topic for topic, name in names.items() if name and codecs.BY_NAME[name].is_image}
+        return {c.topic for key, c in self.channels.items() if self._holds_images(key)}
+
+    def _holds_images(self, channel_id: int) -> bool:
+        name = self.codec_of(channel_id)
+        return name is not None and codecs.BY_NAME[name].is_image
 
     def batches(self, topics: Collection[str] | None, size: int) -> Iterator[list[Raw]]:
         """Raw messages in file order, about `size` bytes at a time."""
@@ -152,7 +161,7 @@ class Recording(Container):
             return map(Message.event, self._messages(batch))
         from xebench.recording.columns import decode_data
 
-        keys, topics = list(map(_channel, batch)), self._topics
+        keys, topics = list(map(channel_of, batch)), self._topics
         data_of = {}
         for key in (channels := set(keys)):
             own = batch if len(channels) == 1 else [raw for raw in batch if raw[0] == key]

@@ -13,8 +13,8 @@ from mcap.records import Channel
 
 from xebench.errors import InputError
 from xebench.recording.arrays import STAMPS, topic_slices
+from xebench.recording.chunks import stamp_of
 from xebench.recording.columns import Column
-from xebench.recording.ordering import stamp_of
 from xebench.recording.reader import Recording
 from xebench.results.publishing.redactor import public_key
 from xebench.tasks import Task
