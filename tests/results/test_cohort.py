@@ -1,33 +1,19 @@
-import json
+"""Which runs count in a cohort, and the figures that they give."""
+
 import shutil
 from pathlib import Path
 
 import pytest
 
 import xebench
+from cohort_support import SIM, cohort, kinds, manifest, three_bodies
 from core_support import Tty
 from results_support import edit, stored, trials
-from xebench import InputError
 from xebench.files import write_json
-from xebench.results.cohorts.cohort import build_cohort, cohort_of
+from xebench.results.cohorts.cohort import cohort_of
 from xebench.results.cohorts.compare import compare
 from xebench.results.cohorts.manifest import Selection, manifest_of, read_manifest
 from xebench.results.reporting.report import write_report
-
-SIM = {"format": 1, "origin": "sim", "mock": True}
-
-
-def cohort():
-    return cohort_of([Path("runs")])
-
-
-def three_bodies(prefix="", **fields):
-    for body, successes, total in (("a", 20, 40), ("b", 30, 40), ("c", 200, 200)):
-        stored(prefix + body, body, trials(successes, total), **fields)
-
-
-def kinds(found):
-    return [(Path(item.path).name, item.kind) for item in found.left_out]
 
 
 def test_sigma_is_the_population_deviation_of_unpooled_rates(cli):
@@ -142,14 +128,6 @@ def test_the_copy_of_an_excluded_run_does_not_count_unseen():
     shutil.copytree(stored("a", "h", trials(1, 20)), "runs/backup")
     found = manifest(runs=[{"path": "runs"}], exclusions=[{"path": "runs/a", "reason": "loose"}])
     assert "its copy runs/backup counts" in found.left_out[0].reason
-
-
-def test_compare_pools_only_benchmark_runs_and_says_whose_verdicts_they_are():
-    stored("a", "h", trials(16, 20))
-    stored("warm-up", "h", trials(0, 20), run_type="practice")
-    found = compare(Path("runs"), stored("b", "h", trials(2, 20), under="other", format=1))
-    assert (found.a.valid_trials, kinds(found)) == (20, [("warm-up", "unusable")])
-    assert (found.a.published_verdicts, found.b.published_verdicts) == (True, False)
 
 
 def test_unrelated_runs_may_share_an_id():
@@ -299,86 +277,6 @@ def test_damaged_runs_among_many_are_named(cli):
     assert (done.status, done.json["summaries"][0]["coverage"]) == (0, 3)
     assert cli("cohort", "runs/cut").refused("runs/cut", "JSON")
     assert cli("cohort", "runs", "nowhere").refused("nowhere")
-
-
-def manifest(**document):
-    Path("m.json").write_text(json.dumps(document))
-    return build_cohort(read_manifest(Path("m.json")))
-
-
-def test_a_written_manifest_gives_the_same_cohort_from_anywhere(cli):
-    three_bodies()
-    shutil.copytree("runs/a", "runs/z")
-    Path("runs/results.json").write_text("{}")
-    Path("paper").mkdir()
-    first = cli("cohort", "runs", "--write-manifest", "paper/m.json").json
-    stored("later", "a", trials(0, 40))
-    again = cli("cohort", "--manifest", "m.json", cwd="paper").json
-    assert again["summaries"][0]["sigma_pp"] == first["summaries"][0]["sigma_pp"]
-    assert [item["reason"] for item in again["left_out"]][1:] == ["a copy of runs/a"]
-    assert cli("cohort", "runs", "--write-manifest", "paper/m.json").refused("exists")
-
-
-def test_a_manifest_names_bodies_and_checkpoints_and_excludes_with_reasons():
-    three_bodies()
-    stored("d", "d", trials(0, 40))
-    runs = [{"path": f"runs/{name}", "checkpoint": "v1"} for name in "abcd"]
-    runs[1]["body"] = "a"
-    exclusions = [{"path": "runs/c", "reason": "loose stand"}, {"body": "d", "reason": "prototype"}]
-    found = manifest(runs=runs, exclusions=exclusions)
-    (summary,) = found.summaries
-    assert (summary.body_ids, summary.mean_success_pct, summary.checkpoint) == (["a"], 62.5, "v1")
-    assert [item.reason for item in found.left_out] == ["loose stand", "prototype"]
-
-
-@pytest.mark.parametrize(
-    ("document", "words"),
-    [
-        ({"runs": [{"path": "runs", "checkpoint": "v2"}]}, "recorded 'v1'"),
-        ({"runs": [{"path": "runs/gone"}]}, "no run"),
-        ({"runs": [{"path": "runs"}, {"path": "runs/a"}]}, "twice"),
-        ({"runs": [{"path": "runs", "boddy": "a"}]}, "boddy"),
-        ({"exclusions": [{"path": "runs/a", "reason": " "}]}, "reason"),
-        ({"exclusions": [{"path": "runs/typo", "reason": "x"}]}, "runs/typo"),
-        ({"exclusions": [{"body": "typo", "reason": "x"}]}, "typo"),
-        ({"exclusions": [{"reason": "x"}]}, "either"),
-        ({"format": 2, "new": 1}, "upgrade"),
-    ],
-)
-def test_a_wrong_manifest_is_refused(document, words):
-    three_bodies(checkpoint="v1")
-    with pytest.raises(InputError, match=words):
-        manifest(**{"runs": [{"path": "runs"}]} | document)
-
-
-def test_compare_gives_the_difference_and_says_when_it_cannot_tell(cli):
-    a, b = stored("a", "h", trials(16, 20)), stored("b", "h", trials(12, 20), policy="llm")
-    close = cli("compare", a, b).json
-    assert close["difference_pp"] == pytest.approx(20)
-    assert close["interval_pp"][0] < 0 < close["interval_pp"][1]
-    assert close["p_value"] == pytest.approx(0.3008, abs=1e-4)
-    assert "cannot tell" in close["conclusion"]
-    clear = compare(stored("c", "h", trials(2, 20)), a)
-    assert (clear.conclusive, clear.conclusion) == (True, "B succeeds more often than A.")
-
-
-def test_compare_says_which_decides_when_its_interval_and_its_test_disagree():
-    found = compare(stored("a", "h", trials(1, 3)), stored("b", "h", trials(17, 19)))
-    assert (found.interval_pp[1] < 0, found.conclusive) == (True, False)
-    assert "the exact test decides" in found.conclusion
-
-
-def test_compare_refuses_what_cannot_be_compared():
-    a = stored("a", "h", trials(16, 20))
-    for other, words in (
-        (stored("piano", "h", trials(1, 20), task="piano-seq"), "task"),
-        (stored("sim", "h", trials(1, 20), **SIM), "origin"),
-        (stored("dead", "h", trials(0, 20, invalid=20)), "no valid trial"),
-        (Path(shutil.copytree(a, "copy")), "both sides"),
-        (Path("runs"), "several"),
-    ):
-        with pytest.raises(InputError, match=words):
-            compare(a, other)
 
 
 def test_a_run_made_again_with_its_seed_adds_nothing():
